@@ -1,0 +1,192 @@
+"""The command line: arguments and exit codes. Each command imports only what it needs."""
+
+import json
+import os
+import sys
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from erf_tfd.errors import ErfTfdError, UsageError
+
+EXIT_ERROR, EXIT_WRONG_CALL, EXIT_SOME_FAILED = 1, 2, 3
+
+app = typer.Typer(
+    help="Find whether and where a video's sound or picture was forged.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Inputs = Annotated[
+    list[str],
+    Argument(metavar="INPUT...", help="Files, folders, a data set's root, or a text or CSV list."),
+]
+Out = Annotated[str, Option(metavar="DIR", help="The folder to write.")]
+Model = Annotated[
+    str | None, Option(metavar="DIR", help="A model folder. [default: the shipped model]")
+]
+Split = Annotated[
+    str | None, Option(metavar="NAME", help="One split of a data set. [default: all]")
+]
+Face = Annotated[
+    Literal["auto", "whole", "track"],
+    Option(help="Use whole frames, or follow the main face. auto uses face crops whole."),
+]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes a GPU if there is one.")]
+Workers = Annotated[int | None, Option(min=1, metavar="N", help="[default: one for each core]")]
+Threshold = Annotated[
+    float | None,
+    Option(min=0, max=1, metavar="P", help="A video is fake above this. [default: the model's]"),
+]
+
+
+@app.command(epilog="Example: erf-tfd score videos/ --out results/")
+def score(
+    inputs: Inputs,
+    out: Out,
+    model: Model = None,
+    cache: Annotated[
+        str | None, Option(metavar="URL", help="The feature cache, or none. [default: DIR/cache]")
+    ] = None,
+    split: Split = None,
+    submission: Annotated[
+        Literal["ddl-av", "av1m", "none"] | None,
+        Option(help="[default: the data set's own format, else ddl-av]"),
+    ] = None,
+    prediction_file: Annotated[
+        str, Option(metavar="NAME", help="The name of the submission's text file.")
+    ] = "prediction.txt",
+    face: Face = "auto",
+    threshold: Threshold = None,
+    device: Device = "auto",
+    workers: Workers = None,
+) -> None:
+    """Score videos, and write a results table and a submission."""
+    _require(inputs)
+    from erf_tfd import flows, terminal
+
+    summary = flows.score(
+        [*inputs],
+        out,
+        model,
+        cache,
+        split,
+        submission,
+        prediction_file,
+        face,
+        threshold,
+        device,
+        workers,
+    )
+    terminal.print_summary(summary, out)
+    raise typer.Exit(EXIT_SOME_FAILED if summary.counts.failed else 0)
+
+
+@app.command(epilog="Example: erf-tfd extract videos/ --cache features/")
+def extract(
+    inputs: Inputs,
+    cache: Annotated[str, Option(metavar="URL", help="The feature cache to fill.")],
+    model: Model = None,
+    split: Split = None,
+    face: Face = "auto",
+    device: Device = "auto",
+    workers: Workers = None,
+) -> None:
+    """Cache videos' features, without scoring them."""
+    _require(inputs)
+    from erf_tfd import flows, terminal
+
+    summary = flows.extract([*inputs], cache, model, split, face, device, workers)
+    terminal.print_summary(summary, cache)
+    raise typer.Exit(EXIT_SOME_FAILED if summary.counts.failed else 0)
+
+
+@app.command(epilog="Example: erf-tfd train forged/ --out model/")
+def train(
+    dataset: Annotated[str, Argument(help="A data set's root, with train and val splits.")],
+    out: Out,
+    preset: Annotated[str | None, Option(metavar="NAME", help="[default: base]")] = None,
+    model: Annotated[str | None, Option(metavar="DIR", help="A model to go on from.")] = None,
+    config: Annotated[str | None, Option(metavar="FILE", help="Changed settings, in TOML.")] = None,
+    cache: Annotated[str | None, Option(metavar="URL", help="[default: DIR/cache]")] = None,
+    device: Device = "auto",
+) -> None:
+    """Train a model on a labelled data set."""
+    _require([dataset])
+    from erf_tfd import flows, terminal
+
+    metrics = flows.train(dataset, out, preset, model, config, cache, device)
+    print(f"The model is in {out}. On the val split, which also chose its epoch and threshold:")
+    terminal.print_metrics(metrics)
+
+
+@app.command(epilog="Example: erf-tfd evaluate results/ --labels forged/")
+def evaluate(
+    predictions: Annotated[
+        str, Argument(help="A run's folder, a submission zip, or a folder with its two files.")
+    ],
+    labels: Annotated[str, Option(metavar="DATASET", help="A data set's root or label file.")],
+    protocol: Annotated[
+        Literal["ddl-av", "av1m", "lav-df"] | None,
+        Option(help="[default: the data set's own; ddl-av for a label file]"),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        Option(min=0, max=1, metavar="P", help="For accuracy to F1. [default: the run's, or 0.5]"),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Measure predictions against labels: AUC, AP, AR and the final score."""
+    _require([predictions, labels])
+    from erf_tfd import terminal
+    from erf_tfd.evaluation.evaluate import evaluate
+    from erf_tfd.storage import locate
+
+    metrics = evaluate(locate(predictions), locate(labels), protocol, threshold)
+    if as_json:
+        print(json.dumps(metrics))
+    else:
+        terminal.print_metrics(metrics)
+
+
+@app.command(epilog="Example: erf-tfd forge recordings/ --out forged/ --clips 5000")
+def forge(
+    genuine: Annotated[
+        list[str], Argument(metavar="GENUINE...", help="Genuine videos, speech and portraits.")
+    ],
+    out: Out,
+    clips: Annotated[int, Option(min=1, metavar="N", help="How many, in all splits.")] = 1000,
+    seed: Annotated[int, Option(min=0, metavar="N")] = 0,
+    workers: Workers = None,
+) -> None:
+    """Make a labelled set of forgeries, in the DDL-AV layout."""
+    _require(genuine)
+    from erf_tfd.forge.dataset import forge_dataset
+    from erf_tfd.storage import locate
+
+    sizes = forge_dataset([locate(given) for given in genuine], locate(out), clips, seed, workers)
+    print(f"{out} has {', '.join(f'{n} {split}' for split, n in sizes.items())} clips.")
+
+
+def _require(locations: list[str]) -> None:
+    """A mistyped path should not wait for torch and for Prefect's server."""
+    from erf_tfd.storage import locate_existing
+
+    for location in locations:
+        locate_existing(location)
+
+
+def main() -> None:
+    # Errors are reported here, in one line. A Prefect server still gets the whole log.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        app()
+    except (ErfTfdError, OSError) as error:
+        print(f"erf-tfd: {error}", file=sys.stderr)
+        sys.exit(EXIT_WRONG_CALL if isinstance(error, UsageError) else EXIT_ERROR)

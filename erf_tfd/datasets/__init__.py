@@ -1,0 +1,1 @@
+"""Folders, lists and data sets become videos and labels."""

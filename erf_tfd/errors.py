@@ -1,0 +1,26 @@
+"""Errors whose message is all that a user needs: the command line shows no traceback for them."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class ErfTfdError(Exception):
+    """The work cannot be done, for the reason given."""
+
+
+class UsageError(ErfTfdError):
+    """The call is wrong: a missing path, a misspelt setting, a malformed label file."""
+
+
+class MediaError(ErfTfdError):
+    """One file cannot be decoded. A run records the cause and goes on."""
+
+
+def explain(error: "ValidationError") -> str:
+    """Put pydantic's first complaint on one line."""
+    first = error.errors()[0]
+    where = ".".join(str(part) for part in first["loc"])
+    problem = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+    return f"{where}: {problem}" if where else problem

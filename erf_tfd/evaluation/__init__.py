@@ -1,0 +1,1 @@
+"""Predictions and labels become AUC, AP, AR and the final score."""

@@ -1,0 +1,1 @@
+"""Encoder features in Parquet shards, on any fsspec URL."""

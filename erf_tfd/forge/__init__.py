@@ -1,0 +1,1 @@
+"""Genuine recordings become a labelled set of forgeries, in the DDL-AV layout."""

@@ -1,0 +1,88 @@
+"""Write a whole forged set, on every core."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from importlib.util import find_spec
+from multiprocessing import get_context
+
+import numpy as np
+import torch
+from upath import UPath
+
+from erf_tfd.errors import UsageError
+from erf_tfd.forge.clips import make_clip
+from erf_tfd.forge.recordings import Material, gather
+from erf_tfd.hardware import count_cores
+from erf_tfd.progress import track
+from erf_tfd.storage import write_atomically
+
+HELD_OUT_CLIP_SHARE = 0.08
+"""For each of `val` and `test`."""
+
+_materials: dict[str, Material] = {}
+"""A worker's copy, sent once and not with every clip."""
+
+
+def forge_dataset(
+    genuine: Sequence[UPath], out: UPath, n_clips: int, seed: int = 0, workers: int | None = None
+) -> Counter[str]:
+    """Make the clips that `out` does not have yet, and return the number in each split."""
+    if not (find_spec("piper") and find_spec("pyworld")):
+        raise UsageError('forging needs an extra: run pip install ".[forge]" in the checkout')
+    materials = gather(genuine, seed)
+    _claim(out, {"genuine": sorted(map(str, genuine)), "seed": seed})
+    n_held_out = round(HELD_OUT_CLIP_SHARE * n_clips)
+    sizes = Counter({split: n_held_out for split in ("val", "test") if split in materials})
+    sizes["train"] = n_clips - sizes.total()
+    jobs = [(split, number) for split, size in sizes.items() for number in range(size)]
+    pool = ProcessPoolExecutor(
+        workers or count_cores(), get_context("spawn"), _start_worker, (materials,)
+    )
+    try:
+        for _ in track(pool.map(partial(_write_clip, out, seed), jobs), "Forging", len(jobs)):
+            pass
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return sizes
+
+
+def _claim(out: UPath, recipe: dict[str, object]) -> None:
+    """Two recipes in one folder would put the same speaker in two splits."""
+    path = out / "forge.json"
+    if path.exists() and json.loads(path.read_bytes()) != recipe:
+        raise UsageError(f"{out} holds a set with other recordings or another seed")
+    write_atomically(path, json.dumps(recipe).encode())
+
+
+def _start_worker(materials: dict[str, Material]) -> None:
+    torch.set_num_threads(1)
+    _materials.update(materials)
+
+
+def _write_clip(out: UPath, seed: int, job: tuple[str, int]) -> None:
+    split, _ = job
+    name = hashlib.sha256(repr((seed, job)).encode()).hexdigest()[:32]
+    label_path = out / f"{split}_metadata_workshop" / f"{name}.json"
+    if label_path.exists():
+        return
+    clip, content = make_clip(_materials[split], np.random.default_rng(int(name, 16)))
+    audio, visual = clip.spans["audio"], clip.spans["visual"]
+    modify_type = f"{'fake' if audio else 'real'}_audio_{'fake' if visual else 'real'}_visual"
+    record = {
+        "file": f"{modify_type}/{name}.mp4",
+        "split": split,
+        "modify_type": modify_type,
+        "audio_fake_segments": audio,
+        "visual_fake_segments": visual,
+        "fake_segments": audio + visual,
+        "video_frames": len(clip.footage.frames) if clip.footage else 0,
+        "audio_frames": 0 if clip.samples is None else len(clip.samples),
+        "generator": "+".join(clip.generators) or "genuine",
+        "speakers": clip.speakers,
+    }
+    write_atomically(out / f"{split}_data" / modify_type / f"{name}.mp4", content)
+    write_atomically(label_path, json.dumps(record).encode())

@@ -1,0 +1,89 @@
+"""Re-render a mouth or a face over stretches of frames, as lip-sync systems do."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from skimage.registration import phase_cross_correlation
+from torch import Tensor
+from torch.nn import functional as F
+
+from erf_tfd.clock import FRAME_RATE_HZ, Span
+from erf_tfd.forge.footage import MOUTH_BELOW_CENTRE, SIZE, Footage, displace, move_mouth
+
+GENERATOR_SHARES = {"other-moment": 0.55, "warp": 0.45}
+
+
+def forge_picture(
+    footage: Footage, spans: Sequence[Span], generator: str, rng: np.random.Generator
+) -> Footage:
+    frames = footage.frames.clone()
+    for span in spans:
+        start, end = (round(seconds * FRAME_RATE_HZ) for seconds in span)
+        original = footage.frames[start:end]
+        if generator == "other-moment":
+            donor = _other_moment(footage, start, end, rng)
+        else:
+            donor = move_mouth(Footage(original, footage.face), rng)
+        mask = _mask(footage, whole_face=generator == "warp" and rng.random() < 0.4, rng=rng)
+        frames[start:end] = torch.lerp(original, _render(donor, rng), mask)
+    return Footage(frames, footage.face)
+
+
+def _other_moment(footage: Footage, start: int, end: int, rng: np.random.Generator) -> Tensor:
+    """The same face a little earlier or later, moved to where the head now is."""
+    last = len(footage.frames) - 1
+    moments = np.arange(start, end) + rng.choice([-1, 1]) * rng.integers(6, 30)
+    donor = footage.frames[(last - abs(last - abs(moments))).clip(0)]
+    across, down = footage.face_coordinates()
+    eyes_and_nose = torch.exp(-((across / 0.4) ** 2) - ((down + 0.05) / 0.3) ** 2)
+
+    def edges(frames: Tensor) -> np.ndarray:
+        grey = frames.mean(dim=1, keepdim=True)
+        return F.avg_pool2d((grey - soften(grey, 6)) * eyes_and_nose, 2)[:, 0].numpy()
+
+    shifts = 2 * torch.tensor(
+        [
+            phase_cross_correlation(now, then, upsample_factor=12, normalization=None)[0].tolist()
+            for now, then in zip(edges(footage.frames[start:end]), edges(donor), strict=True)
+        ]
+    )
+    return displace(donor, shifts[:, 1, None, None], shifts[:, 0, None, None])
+
+
+def _render(frames: Tensor, rng: np.random.Generator) -> Tensor:
+    """Add a random mix of a decoder's faults: lost detail, sluggishness, jitter and a tint."""
+    frames = soften(frames, rng.uniform(1.4, 3.8))
+    if rng.random() < 0.35:
+        frames = torch.lerp(frames, soften(frames, 3), -rng.uniform(0.3, 1.2))
+    if rng.random() < 0.3:
+        frames = torch.lerp(frames, torch.cat([frames[:1], frames[:-1]]), rng.uniform(0.2, 0.5))
+    if rng.random() < 0.5:
+        jitter = rng.normal(0, rng.uniform(0.1, 0.6), (2, len(frames), 1, 1))
+        offset = rng.normal(0, 0.7, (2, 1, 1, 1))
+        frames = displace(frames, *torch.from_numpy(jitter + offset).float())
+    strength = rng.uniform(0.2, 1.8)
+    frames = torch.lerp(frames, frames.mean(dim=1, keepdim=True), strength * rng.normal(0.02, 0.07))
+    gains = 1 + strength * (rng.normal(0, 0.012, (3, 1, 1)) + rng.normal(0, 0.02))
+    flicker = rng.normal(0, rng.uniform(0, 0.006), (len(frames), 1, 1, 1))
+    return frames * torch.from_numpy(gains + flicker).float()
+
+
+def _mask(footage: Footage, whole_face: bool, rng: np.random.Generator) -> Tensor:
+    """A soft-edged patch, anywhere between an ellipse and a rectangle."""
+    across, down = footage.face_coordinates()
+    if whole_face:
+        centre, half_width, half_height = 0.08, rng.uniform(0.4, 0.55), rng.uniform(0.5, 0.65)
+    else:
+        centre = MOUTH_BELOW_CENTRE + rng.uniform(-0.02, 0.06)
+        half_width, half_height = rng.uniform(0.25, 0.48), rng.uniform(0.18, 0.36)
+    squareness = rng.uniform(2, 5)
+    reach = (across / half_width).abs() ** squareness
+    reach += ((down - centre) / half_height).abs() ** squareness
+    return ((1 - reach ** (1 / squareness)) / rng.uniform(0.08, 0.5) + 0.5).clamp(0, 1)
+
+
+def soften(frames: Tensor, factor: float) -> Tensor:
+    """Lose detail by going through a smaller size."""
+    small = F.interpolate(frames, size=round(SIZE / factor), mode="bilinear", antialias=True)
+    return F.interpolate(small, size=SIZE, mode="bilinear")

@@ -1,0 +1,38 @@
+"""Where in a clip the forgeries fall."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from erf_tfd.clock import FRAME_RATE_HZ, Modality, Span
+
+# DDL-AV's published shares of segment lengths.
+LENGTH_RANGES_SECONDS = list(pairwise((0.18, 0.5, 1.0, 2.0, 5.0)))
+LENGTH_SHARES = {"audio": (0.57, 0.21, 0.14, 0.08), "visual": (0.46, 0.25, 0.18, 0.11)}
+WHOLE_CLIP_SHARE = 0.1
+LEAST_GAP_SECONDS = 0.3
+N_PLACES_TRIED = 40
+
+
+def draw_spans(modality: Modality, suitable: np.ndarray, rng: np.random.Generator) -> list[Span]:
+    """Draw up to three separate spans that begin and end on `suitable` frames, or the whole clip.
+
+    Picture spans lie on the frame grid, and sound spans on milliseconds.
+    """
+    duration = len(suitable) / FRAME_RATE_HZ
+    if rng.random() < WHOLE_CLIP_SHARE:
+        return [(0.0, duration)]
+    grid_hz = FRAME_RATE_HZ if modality == "visual" else 1000
+    spans: list[Span] = []
+    for _ in range(min(3, 1 + rng.poisson(duration / 5))):
+        low, high = LENGTH_RANGES_SECONDS[rng.choice(4, p=LENGTH_SHARES[modality])]
+        length = min(rng.uniform(low, high), 0.75 * duration)
+        for _ in range(N_PLACES_TRIED):
+            start = round(rng.uniform(0, duration - length) * grid_hz) / grid_hz
+            end = min(duration, round((start + length) * grid_hz) / grid_hz)
+            inside = suitable[int(start * FRAME_RATE_HZ) : int(end * FRAME_RATE_HZ) + 1]
+            apart = all(max(start - b, a - end) > LEAST_GAP_SECONDS for a, b in spans)
+            if apart and inside[0] and inside[-1] and inside.mean() > 0.6:
+                spans.append((start, end))
+                break
+    return sorted(spans)

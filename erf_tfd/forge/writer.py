@@ -1,0 +1,38 @@
+"""Encode frames and samples as H.264 and AAC."""
+
+import io
+
+import av
+import numpy as np
+
+from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ
+
+
+def encode_mp4(
+    frames: np.ndarray | None,
+    samples: np.ndarray | None,
+    *,
+    crf: int = 23,
+    sound_rate_hz: int = 44_100,
+    sound_bits_per_second: int = 64_000,
+) -> bytes:
+    """Take RGB bytes [frames, height, width, 3] at 25 fps and mono samples at 16 kHz."""
+    file = io.BytesIO()
+    with av.open(file, "w", format="mp4") as container:
+        packets: list[av.Packet] = []
+        if frames is not None:
+            options = {"crf": str(crf), "preset": "veryfast", "threads": "1"}
+            video = container.add_stream("h264", FRAME_RATE_HZ, options)
+            video.height, video.width = frames.shape[1:3]
+        if samples is not None:
+            audio = container.add_stream("aac", sound_rate_hz, {"aac_coder": "fast"}, layout="mono")
+            audio.bit_rate = sound_bits_per_second
+            sound = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+            sound.sample_rate, sound.pts = SAMPLE_RATE_HZ, 0
+            packets += audio.encode(sound) + audio.encode(None)
+        if frames is not None:
+            for frame in frames:
+                packets += video.encode(av.VideoFrame.from_ndarray(frame, format="rgb24"))
+            packets += video.encode(None)
+        container.mux(packets)
+    return file.getvalue()

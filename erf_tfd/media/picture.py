@@ -1,0 +1,67 @@
+"""A file's picture as square face frames at 25 fps, placed by their timestamps."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain, pairwise
+
+import av
+import numpy as np
+
+from erf_tfd.clock import FRAME_RATE_HZ
+from erf_tfd.media.blocks import Block, Stream
+from erf_tfd.media.canvas import Canvas
+from erf_tfd.media.container import TimedFrame, open_container, picture_stream, timed_frames
+from erf_tfd.media.source import Source
+from erf_tfd.media.tracking import FaceTracker
+
+LARGEST_FACE_CROP_PIXELS = 512
+# Each 40 ms takes the picture on show near its middle. The exact middle is where 50 and 60 fps
+# pictures change, and rounding in a container's timestamps would then decide which is taken.
+SAMPLING_PHASE = 0.45
+
+
+class Picture(Stream):
+    def __init__(self, source: Source, size: int) -> None:
+        super().__init__()
+        self._source = source
+        self._size = size
+
+    def __iter__(self) -> Iterator[Block]:
+        nothing = Block(np.zeros((1, self._size, self._size, 3), np.uint8), np.zeros(1, bool))
+        with open_container(self._source.path) as container:
+            if not (stream := picture_stream(container)):
+                return
+            crop = None
+            for frame in self._shown(timed_frames(container, stream)):
+                if frame is None:
+                    yield nothing
+                    continue
+                crop = crop or self._cropper(frame, float(stream.sample_aspect_ratio or 1))
+                face = crop(frame)
+                yield nothing if face is None else Block(face[None], np.ones(1, bool))
+
+    def _shown(self, frames: Iterator[TimedFrame]) -> Iterator[av.VideoFrame | None]:
+        """Yield the picture on show at each tick of the clock; None if there is no intact one."""
+        n_ticks = 0
+        intact, started = True, False
+        for timed, following in pairwise(chain(frames, [None])):
+            assert timed is not None
+            # Damage smears over every picture until the next key frame.
+            intact = not timed.after_damage and (intact or timed.frame.key_frame)
+            self.damaged |= not intact
+            until = following.start_seconds if following else timed.end_seconds
+            while (tick := (n_ticks + SAMPLING_PHASE) / FRAME_RATE_HZ) < until:
+                started = started or tick >= timed.start_seconds - 0.5 / FRAME_RATE_HZ
+                lost = following and following.after_damage and tick >= timed.end_seconds
+                yield timed.frame if started and intact and not lost else None
+                n_ticks += 1
+            self.end_seconds = max(self.end_seconds, until)
+
+    def _cropper(
+        self, first: av.VideoFrame, pixel_aspect: float
+    ) -> Callable[[av.VideoFrame], np.ndarray | None]:
+        canvas = Canvas(first, pixel_aspect)
+        short, long = sorted(canvas.size(first))
+        cropped_already = long <= LARGEST_FACE_CROP_PIXELS and long < 1.05 * short
+        if self._source.face == "whole" or (self._source.face == "auto" and cropped_already):
+            return lambda frame: canvas.draw(frame, self._size, self._size)
+        return FaceTracker(canvas, self._size).crop

@@ -1,0 +1,127 @@
+"""A file's sound as 16 kHz mono samples, placed by their timestamps."""
+
+from collections.abc import Iterable, Iterator
+
+import av
+import numpy as np
+import soundfile
+from upath import UPath
+
+from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.errors import MediaError
+from erf_tfd.media.blocks import Block, Stream
+from erf_tfd.media.container import TimedFrame, open_container, sound_stream, timed_frames
+from erf_tfd.media.source import Source
+
+# Timestamps are rounded and jittery. Following smaller errors would put splices in genuine sound.
+DRIFT_TOLERANCE_SECONDS = 1 / FRAME_RATE_HZ
+BLOCK_SAMPLES = 2 * SAMPLE_RATE_HZ
+
+
+class Sound(Stream):
+    def __init__(self, source: Source) -> None:
+        super().__init__()
+        self._source = source
+
+    def __iter__(self) -> Iterator[Block]:
+        waiting: list[np.ndarray] = []
+        n_waiting = 0
+        for samples in self._timeline():
+            waiting.append(samples)
+            n_waiting += len(samples)
+            if n_waiting >= BLOCK_SAMPLES:
+                n_waiting %= SAMPLES_PER_FRAME
+                held = np.concatenate(waiting)
+                ready, rest = np.split(held, [len(held) - n_waiting])
+                waiting = [rest]
+                yield _block(ready)
+        if n_waiting:
+            padding = np.zeros(-n_waiting % SAMPLES_PER_FRAME, np.float32)
+            yield _block(np.concatenate([*waiting, padding]))
+
+    def _timeline(self) -> Iterator[np.ndarray]:
+        """Yield every sample from time zero, with NaN where the stream has none."""
+        n_done = 0
+        for position, samples in _resample(self._frames()):
+            while n_done < position:
+                n_missing = min(position - n_done, BLOCK_SAMPLES)
+                n_done += n_missing
+                yield np.full(n_missing, np.nan, np.float32)
+            samples = samples[n_done - position :]
+            n_done += len(samples)
+            yield samples
+        self.end_seconds = n_done / SAMPLE_RATE_HZ
+
+    def _frames(self) -> Iterator[TimedFrame]:
+        if self._source.sidecar:
+            yield from _sidecar_frames(self._source.sidecar)
+            return
+        with open_container(self._source.path) as container:
+            if stream := sound_stream(container):
+                for timed in timed_frames(container, stream):
+                    self.damaged |= timed.after_damage
+                    yield timed
+
+
+def _block(samples: np.ndarray) -> Block:
+    frames = samples.reshape(-1, SAMPLES_PER_FRAME)
+    known = np.isfinite(frames)
+    return Block(np.where(known, frames, np.float32(0)), np.asarray(known.all(axis=1)))
+
+
+def _sidecar_frames(path: UPath) -> Iterator[TimedFrame]:
+    try:
+        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
+            rate_hz, start = sound.samplerate, 0.0
+            for samples in sound.blocks(rate_hz, dtype="float32", always_2d=True):
+                mono = samples.mean(axis=1)[None]
+                frame = av.AudioFrame.from_ndarray(mono, format="flt", layout="mono")
+                frame.sample_rate = rate_hz
+                end = start + len(samples) / rate_hz
+                yield TimedFrame(frame, start, end, after_damage=False)
+                start = end
+    except soundfile.LibsndfileError as error:
+        raise MediaError(f"its sound, {path.name}, is unreadable: {error.error_string}") from error
+    except OSError as error:
+        raise MediaError(f"its sound, {path.name}, cannot be read: {error.strerror}") from error
+
+
+def _resample(frames: Iterable[TimedFrame]) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield mono samples at 16 kHz, each run with the position of its first sample."""
+    run: _Run | None = None
+    for timed in frames:
+        if run is None or not run.continues_with(timed):
+            if run:
+                yield from run.feed(None)
+            run = _Run(timed)
+        yield from run.feed(timed.frame)
+    if run:
+        yield from run.feed(None)
+
+
+class _Run:
+    """Sound that is unbroken and of one format, and so goes through one resampler."""
+
+    def __init__(self, first: TimedFrame) -> None:
+        self._form = _form(first.frame)
+        self._end_seconds = first.start_seconds
+        self._position = round(first.start_seconds * SAMPLE_RATE_HZ)
+        self._resampler = av.AudioResampler("flt", rate=SAMPLE_RATE_HZ, frame_size=BLOCK_SAMPLES)
+
+    def continues_with(self, timed: TimedFrame) -> bool:
+        on_time = abs(timed.start_seconds - self._end_seconds) < DRIFT_TOLERANCE_SECONDS
+        return on_time and not timed.after_damage and _form(timed.frame) == self._form
+
+    def feed(self, frame: av.AudioFrame | None) -> Iterator[tuple[int, np.ndarray]]:
+        """Take the next frame, or None to drain the resampler."""
+        if frame is not None:
+            self._end_seconds += frame.samples / frame.sample_rate
+            frame.pts = None  # This class keeps the time; the resampler must not correct it.
+        for resampled in self._resampler.resample(frame):
+            channels = resampled.to_ndarray().reshape(resampled.samples, -1)
+            yield self._position, channels @ np.full(channels.shape[1], 1 / channels.shape[1], "f")
+            self._position += resampled.samples
+
+
+def _form(frame: av.AudioFrame) -> tuple[int, str, str]:
+    return frame.sample_rate, frame.format.name, frame.layout.name

@@ -1,0 +1,95 @@
+"""A model, and its folder: `weights.safetensors` and `settings.json`."""
+
+import hashlib
+from importlib.resources import files
+from typing import Literal
+
+import safetensors.torch
+import torch
+from pydantic import ValidationError
+from torch import nn
+from upath import UPath
+
+from erf_tfd.clock import Modality
+from erf_tfd.errors import UsageError, explain
+from erf_tfd.model.encoders.encoder import Encoder
+from erf_tfd.model.encoders.face import FaceEncoder
+from erf_tfd.model.encoders.speech import SpeechEncoder
+from erf_tfd.model.network import Network
+from erf_tfd.segments.verdict import Decision
+from erf_tfd.settings import Section, Settings
+from erf_tfd.storage import write_atomically
+
+WEIGHTS_FILE, SETTINGS_FILE = "weights.safetensors", "settings.json"
+SHIPPED_MODEL = UPath(str(files("erf_tfd.presets") / "base"))
+
+
+class Model(nn.Module):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.settings, self.decision = settings, Decision()
+        self.visual, self.audio = FaceEncoder(settings.visual), SpeechEncoder(settings.audio)
+        self.encoders: dict[Modality, Encoder] = {"audio": self.audio, "visual": self.visual}
+        self.network = Network(settings.network, self.encoders)
+        self.eval()
+
+    def identify(self) -> str:
+        """The `model_id` of results: it changes with the weights, the settings or the threshold."""
+        digest = hashlib.sha256(serialise(self))
+        digest.update((self.settings.model_dump_json() + self.decision.model_dump_json()).encode())
+        return digest.hexdigest()[:12]
+
+
+class SettingsFile(Section):
+    format_version: Literal[1] = 1
+    weights_sha256: str
+    """Ties the two files together: a save that was cut short is noticed."""
+    settings: Settings
+    decision: Decision
+
+
+def serialise(module: nn.Module) -> bytes:
+    state = {name: tensor.cpu().contiguous() for name, tensor in module.state_dict().items()}
+    return safetensors.torch.save(state)
+
+
+def new_model(settings: Settings) -> Model:
+    """Untrained, from the settings' seed. The caller's own random state is left alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(settings.training.seed)
+        return Model(settings)
+
+
+def save_model(model: Model, folder: UPath) -> None:
+    weights = serialise(model)
+    described = SettingsFile(
+        weights_sha256=hashlib.sha256(weights).hexdigest(),
+        settings=model.settings,
+        decision=model.decision,
+    )
+    write_atomically(folder / WEIGHTS_FILE, weights)
+    write_atomically(folder / SETTINGS_FILE, described.model_dump_json(indent=1).encode() + b"\n")
+
+
+def read_model(folder: UPath, config: UPath | None = None) -> Model:
+    """`config` may change any setting that leaves the weights their shapes."""
+    try:
+        described = SettingsFile.model_validate_json((folder / SETTINGS_FILE).read_bytes())
+        weights = (folder / WEIGHTS_FILE).read_bytes()
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise UsageError(
+            f"{folder} has no trained model ({SETTINGS_FILE} and {WEIGHTS_FILE}): make one with "
+            "`erf-tfd train`, or name none to use the shipped model"
+        ) from error
+    except ValidationError as error:
+        raise UsageError(f"{folder / SETTINGS_FILE}: {explain(error)}") from error
+    if hashlib.sha256(weights).hexdigest() != described.weights_sha256:
+        raise UsageError(f"{folder / WEIGHTS_FILE} is damaged, or belongs to other settings")
+    settings = described.settings.override(config) if config else described.settings
+    model = new_model(settings)
+    model.decision = described.decision
+    try:
+        model.load_state_dict(safetensors.torch.load(weights))
+    except RuntimeError as error:
+        raise UsageError(f"the weights in {folder} do not fit these layer sizes") from error
+    return model

@@ -1,0 +1,67 @@
+"""CRATrans, within TFAA: rebuild each modality from the other, and attend to what differs."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from erf_tfd.model.blocks import CONTRAST_RADIUS_FRAMES, AttentionBlock, TemporalConv
+from erf_tfd.model.steps import Steps
+
+
+@dataclass(frozen=True)
+class Encoded:
+    features: Steps
+    """As cached."""
+    embedded: Steps
+    memory: Steps
+    """At 25 Hz, where the two modalities meet."""
+
+
+class CRATrans(nn.Module):
+    """One modality's half. `encode` runs for both before either can be rebuilt."""
+
+    def __init__(self, feature_width: int, steps_per_frame: int, width: int, n_heads: int) -> None:
+        super().__init__()
+        self.steps_per_frame = steps_per_frame
+        self.project = nn.Linear(2 * feature_width, width)
+        self.embedding = nn.Sequential(TemporalConv(width, width), TemporalConv(width, width))
+        self.encoder = AttentionBlock(width, n_heads)
+        # Without a bottleneck, a stream rebuilt from itself would copy its forgeries too.
+        self.bottleneck = nn.Sequential(nn.Linear(width, width // 8), nn.Linear(width // 8, width))
+        self.query = nn.Parameter(torch.randn(width))
+        self.cross_attention = AttentionBlock(width, n_heads)
+        self.self_attention = AttentionBlock(width, n_heads)
+        self.rebuild = nn.Linear(width, feature_width)
+        self.error = nn.Linear(feature_width, width)
+        self.abnormal_attention = AttentionBlock(width, n_heads)
+        self.refine = AttentionBlock(width, n_heads)
+
+    def encode(self, features: Steps) -> Encoded:
+        embedded = self._embed(features)
+        return Encoded(features, embedded, self.encoder(embedded.pooled(self.steps_per_frame)))
+
+    def forward(self, own: Encoded, other: Encoded | None) -> tuple[Steps, Tensor]:
+        """Return the attended features, and each step's mean reconstruction error."""
+        rebuilt = self._rebuild(own, other and other.memory)
+        error = (rebuilt.values - own.features.values.detach()).abs()
+        attended = self.abnormal_attention(own.embedded, self._embed(rebuilt), own.embedded)
+        return self.refine(attended.holding(attended.values + self.error(error))), error.mean(
+            dim=-1
+        )
+
+    def _embed(self, features: Steps) -> Steps:
+        contrasted = features.with_contrast(CONTRAST_RADIUS_FRAMES * self.steps_per_frame)
+        dropped = F.dropout(contrasted.values, 0.1, self.training)
+        projected = features.holding(self.project(dropped))
+        return projected.holding(projected.values + self.embedding(projected).values)
+
+    def _rebuild(self, own: Encoded, other: Steps | None) -> Steps:
+        frames = own.memory
+        cues = self.bottleneck(frames.values)
+        if other:
+            cues = torch.where(other.mask[..., None], other.values, cues)
+        decoded = self.cross_attention(frames.holding(self.query), frames.holding(cues))
+        rebuilt = frames.holding(self.rebuild(self.self_attention(decoded).values))
+        return rebuilt.stretched(self.steps_per_frame, own.features)

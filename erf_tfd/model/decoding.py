@@ -1,0 +1,96 @@
+"""Read one window's frame scores and proposals off the network's outputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from erf_tfd.clock import FRAME_RATE_HZ, Modality
+from erf_tfd.model.batching import Excerpt
+from erf_tfd.model.network import Classified, Localized
+from erf_tfd.segments.aggregate import Findings
+from erf_tfd.segments.evidence import Evidence
+from erf_tfd.segments.proposals import END, SCORE, START, deduplicated, iou, ranked
+from erf_tfd.settings import NetworkSettings, SegmentSettings
+
+N_CANDIDATES = 150
+"""From each source, in each window."""
+VOTING_IOU = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Window(Excerpt):
+    owned: range
+    """The frames that this window answers for. The rest are context."""
+
+
+def plan_windows(n_frames: int, settings: NetworkSettings) -> list[tuple[range, range]]:
+    """Evenly spread windows of full length, each with the frames that it answers for."""
+    size = min(n_frames, settings.window_frames)
+    stride = settings.window_frames - 2 * settings.context_frames
+    starts = np.linspace(0, n_frames - size, 1 - (size - n_frames) // stride).round().astype(int)
+    borders = [0, *((starts[:-1] + size + starts[1:]) // 2), n_frames]
+    return [
+        (range(start, start + size), range(first, after))
+        for start, first, after in zip(starts, borders, borders[1:], strict=False)
+    ]
+
+
+def decode(
+    window: Window,
+    row: int,
+    classified: Classified,
+    localized: Localized,
+    settings: SegmentSettings,
+) -> Findings:
+    """`row` is the window's place in its batch."""
+    offset = window.frames.start
+    owned = slice(window.owned.start - offset, window.owned.stop - offset)
+    evidence = {}
+    for modality in window.modalities():
+        logits, mask = (x[row].cpu() for x in classified.frame_logits[modality])
+        scores = torch.where(mask, logits[:, 0].sigmoid(), torch.nan).numpy()
+        rate = classified.logits[modality].length // len(mask)
+        sources = settings.sources[modality]
+        found = ranked(
+            *([_from_head(localized, modality, row, rate)] if "head" in sources else []),
+            *([_from_map(localized, modality, row)] if "boundary" in sources else []),
+        )
+        found = _keep_to_evidence(found, mask.numpy())
+        if modality == "visual":
+            found[:, START:] = found[:, START:].round()  # A picture changes only between frames.
+        # Neighbours place a border segment a little differently, so each reaches a frame over.
+        centres = found[:, START:].mean(axis=1)
+        found = found[(centres >= owned.start - 1) & (centres <= owned.stop + 1)]
+        seconds = (found[:, START:] + offset) / FRAME_RATE_HZ
+        found[:, START:] = seconds.clip(max=window.video[modality].end_seconds)
+        evidence[modality] = Evidence(
+            scores[owned], deduplicated(found[found[:, END] > found[:, START]])
+        )
+    return Findings(evidence, classified.anomaly[row, owned].cpu().numpy())
+
+
+def _from_head(localized: Localized, modality: Modality, row: int, rate: int) -> np.ndarray:
+    """In frames. Each proposal's ends are the vote of those that nearly coincide with it."""
+    points = localized.points[modality]
+    rows = torch.cat([points.logits[row, :, None].sigmoid(), points.segments[row] / rate], dim=1)
+    found = ranked(rows[points.mask[row]].cpu().numpy())[:N_CANDIDATES]
+    overlaps = iou(found[:, None], found)
+    votes = np.where(overlaps > VOTING_IOU, overlaps * found[:, SCORE] ** 2, 0) + 1e-30 * np.eye(
+        len(found)
+    )
+    found[:, START:] = votes @ found[:, START:] / votes.sum(axis=1, keepdims=True)
+    return found
+
+
+def _from_map(localized: Localized, modality: Modality, row: int) -> np.ndarray:
+    scores = localized.maps[modality][row].mean(dim=0).cpu().numpy()
+    durations, starts = np.nonzero(scores)
+    cells = np.column_stack([scores[durations, starts], starts, starts + durations + 1])
+    return ranked(cells)[:N_CANDIDATES]
+
+
+def _keep_to_evidence(found: np.ndarray, present: np.ndarray) -> np.ndarray:
+    frames = np.flatnonzero(present)
+    found[:, START:] = found[:, START:].clip(frames[0], frames[-1] + 1)
+    return found

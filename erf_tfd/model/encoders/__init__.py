@@ -1,0 +1,1 @@
+"""Encoders: everything between the decoder and the cache."""

@@ -1,0 +1,91 @@
+"""Run the network over videos of any length, in overlapping windows and bounded memory."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+
+from erf_tfd.features import VideoFeatures, count_frames
+from erf_tfd.model.batching import collate
+from erf_tfd.model.checkpoint import Model
+from erf_tfd.model.decoding import Window, decode, plan_windows
+from erf_tfd.model.network import Classified, Fused
+from erf_tfd.segments.aggregate import Findings
+from erf_tfd.segments.evidence import Evidence, stitch
+from erf_tfd.segments.proposals import NONE
+from erf_tfd.stages import Stopwatch
+
+BATCH_FRAMES = {"cpu": 1024, "cuda": 16_384}
+ROUND_BATCHES = 32
+"""So many batches go through each stage together, which bounds the tensors between stages."""
+
+Batch = list[Window]
+
+
+def examine(model: Model, videos: Sequence[VideoFeatures], stopwatch: Stopwatch) -> list[Findings]:
+    plans = [
+        [Window(video, *plan) for plan in plan_windows(count_frames(video), model.settings.network)]
+        for video in videos
+    ]
+    limit = BATCH_FRAMES[model.visual.device.type]
+    batches = list(_batches([window for plan in plans for window in plan], limit))
+    found: dict[Window, Findings] = {}
+    for start in range(0, len(batches), ROUND_BATCHES):
+        some = batches[start : start + ROUND_BATCHES]
+        fused = stopwatch.run("fusion", partial(_fuse, model, some))
+        classified = stopwatch.run("classification", partial(_classify, model, fused))
+        found |= stopwatch.run("localization", partial(_localize, model, some, fused, classified))
+    return [_join(plan, found) for plan in plans]
+
+
+def _batches(windows: list[Window], limit: int) -> Iterator[Batch]:
+    """Windows with the same modalities and about the same length go together."""
+    kinds = defaultdict(list)
+    for window in sorted(windows, key=lambda window: -len(window.frames)):
+        if modalities := window.modalities():
+            kinds[modalities].append(window)
+    for waiting in kinds.values():
+        while waiting:
+            size = max(1, limit // len(waiting[0].frames))
+            yield waiting[:size]
+            waiting = waiting[size:]
+
+
+@torch.inference_mode()
+def _fuse(model: Model, batches: list[Batch]) -> list[Fused]:
+    return [model.network.fuse(collate(batch, model.encoders)) for batch in batches]
+
+
+@torch.inference_mode()
+def _classify(model: Model, fused: list[Fused]) -> list[Classified]:
+    return [model.network.classify(batch) for batch in fused]
+
+
+@torch.inference_mode()
+def _localize(
+    model: Model, batches: list[Batch], fused: list[Fused], classified: list[Classified]
+) -> dict[Window, Findings]:
+    found = {}
+    for batch, features, scores in zip(batches, fused, classified, strict=True):
+        localized = model.network.localize(features, scores)
+        for row, window in enumerate(batch):
+            found[window] = decode(window, row, scores, localized, model.settings.segments)
+    return found
+
+
+def _join(plan: list[Window], found: dict[Window, Findings]) -> Findings:
+    blanks = [Evidence(np.full(len(window.owned), np.nan, np.float32), NONE) for window in plan]
+    parts = [
+        found.get(window, Findings({}, blank.frame_scores))
+        for window, blank in zip(plan, blanks, strict=True)
+    ]
+    evidence = {}
+    for modality in plan[0].video:
+        whole = stitch(
+            [part.evidence.get(modality, blank) for part, blank in zip(parts, blanks, strict=True)]
+        )
+        if len(whole.proposals):
+            evidence[modality] = whole
+    return Findings(evidence, np.concatenate([part.anomaly for part in parts]))

@@ -1,0 +1,1 @@
+"""A run's results become tables and a submission."""

@@ -1,0 +1,96 @@
+"""`results` and `segments`."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from erf_tfd.datasets.inputs import Video
+from erf_tfd.result import Result
+from erf_tfd.storage import printable
+
+FORMAT_METADATA = {"erf_tfd.results_format": "1"}
+RESULT_FIGURES = (
+    "fake_probability",
+    "audio_probability",
+    "visual_probability",
+    "fully_fake_probability",
+    "duration_seconds",
+)
+RESULTS_SCHEMA = pa.schema(
+    [
+        *((name, pa.string()) for name in ("video", "source", "model_id")),
+        ("scored_at", pa.timestamp("ms", "UTC")),
+        *((name, pa.string()) for name in ("status", "error", "verdict")),
+        *((name, pa.float64()) for name in RESULT_FIGURES),
+        ("n_segments", pa.int64()),
+        ("notes", pa.string()),
+    ],
+    FORMAT_METADATA,
+)
+SEGMENTS_SCHEMA = pa.schema(
+    [
+        *((name, pa.string()) for name in ("video", "modality")),
+        *((name, pa.float64()) for name in ("start_seconds", "end_seconds", "score")),
+    ],
+    FORMAT_METADATA,
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a run made of one video."""
+
+    video: Video
+    result: Result
+    error: str | None
+    extracted: bool
+    finished_at: datetime
+
+
+def results_table(outcomes: Sequence[Outcome], model_id: str) -> pa.Table:
+    rows = [
+        {
+            "video": outcome.video.name,
+            "source": printable(outcome.video.source.path),
+            "model_id": model_id,
+            "scored_at": outcome.finished_at,
+            "status": "failed" if outcome.error else "ok",
+            "error": outcome.error and printable(outcome.error),
+            "verdict": outcome.result.verdict,
+            **{name: getattr(outcome.result, name) for name in RESULT_FIGURES},
+            "n_segments": len(outcome.result.segments),
+            "notes": "; ".join(outcome.result.notes),
+        }
+        for outcome in outcomes
+    ]
+    return pa.Table.from_pylist(rows, RESULTS_SCHEMA)
+
+
+def segments_table(outcomes: Sequence[Outcome]) -> pa.Table:
+    rows = [
+        {"video": outcome.video.name, **asdict(segment)}
+        for outcome in outcomes
+        for segment in outcome.result.segments
+    ]
+    return pa.Table.from_pylist(rows, SEGMENTS_SCHEMA)
+
+
+def as_parquet(table: pa.Table) -> bytes:
+    file = io.BytesIO()
+    pq.write_table(table, file)
+    return file.getvalue()
+
+
+def as_csv(table: pa.Table) -> bytes:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    frame: pd.DataFrame = table.to_pandas()
+    for column in table.schema:
+        if column.type == pa.string():
+            text = frame[column.name].astype("string")
+            frame[column.name] = text.str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
+    return frame.to_csv(index=False, lineterminator="\r\n").encode()

@@ -1,0 +1,1 @@
+"""Named settings, and the trained weights that ship with `base`."""

@@ -1,0 +1,1 @@
+"""The network's outputs become segments and a verdict. Nothing here imports torch."""

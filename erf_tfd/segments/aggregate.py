@@ -1,0 +1,83 @@
+"""A whole video's evidence becomes its result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality
+from erf_tfd.features import VideoFeatures
+from erf_tfd.result import FrameScores, Result, Segment
+from erf_tfd.segments import erf
+from erf_tfd.segments.evidence import Evidence
+from erf_tfd.segments.notes import describe
+from erf_tfd.segments.proposals import NONE, SCORE, deduplicated, disjoint, ranked
+from erf_tfd.segments.soft_nms import soft_nms
+from erf_tfd.segments.verdict import Decision
+from erf_tfd.settings import SegmentSettings
+
+LEAST_SHOWN_SCORE = 0.5
+"""A flagged stream also shows its best segment, whatever that scores."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    evidence: Mapping[Modality, Evidence]
+    """For the streams that have any."""
+    anomaly: np.ndarray
+
+
+def aggregate(
+    video: VideoFeatures, findings: Findings, settings: SegmentSettings, decision: Decision
+) -> Result:
+    duration = max(features.end_seconds for features in video.values())
+    nothing = np.full_like(findings.anomaly, np.nan)
+    tracks = {m: e.frame_scores for m, e in findings.evidence.items()}
+    audio, visual = (tracks.get(modality, nothing) for modality in MODALITIES)
+    result = Result(
+        duration_seconds=duration,
+        notes=describe(video, duration),
+        frame_scores=FrameScores(audio, visual, findings.anomaly),
+    )
+    if not findings.evidence:
+        return result
+
+    by_tree = settings.erf == "tree"
+    probabilities, wholes, segments, lists = {}, {}, [], []
+    for modality, evidence in findings.evidence.items():
+        shown = evidence.proposals[:, SCORE] >= min(LEAST_SHOWN_SCORE, evidence.proposals[0, SCORE])
+        suspects = disjoint(evidence.proposals[shown])
+        probabilities[modality] = float(evidence.proposals[0, SCORE])
+        if by_tree:
+            probabilities[modality], wholes[modality] = decision.probabilities(modality, evidence)
+        whole = np.array([[wholes.get(modality, 0.0), *_extent(evidence, duration)]])
+        if probabilities[modality] > decision.threshold:
+            rows = whole if whole[0, SCORE] > 0.5 else suspects
+            segments += [Segment(modality, a, b, score) for score, a, b in rows.tolist()]
+        candidates = deduplicated(ranked(evidence.proposals, whole if by_tree else NONE))
+        n_kept = max(settings.n_proposals, 4 * len(suspects))
+        lists.append(soft_nms(candidates, settings.soft_nms, n_kept))
+
+    proposals = ranked(*lists)[: max(settings.n_proposals, 4 * len(segments))]
+    probability = max(probabilities.values())
+    result = replace(
+        result,
+        verdict="fake" if probability > decision.threshold else "real",
+        fake_probability=probability,
+        audio_probability=probabilities.get("audio"),
+        visual_probability=probabilities.get("visual"),
+        fully_fake_probability=max(wholes.values(), default=None),
+        segments=tuple(sorted(segments, key=lambda segment: segment.start_seconds)),
+        proposals=proposals,
+    )
+    if by_tree:
+        return result
+    if probability > erf.RULE_THRESHOLD:
+        added = np.array([[erf.RULE_SCORE_IF_FAKE, 0.0, duration]])
+        return replace(result, proposals=ranked(proposals, added))
+    return replace(result, ddl_av_proposals=np.array([[erf.RULE_SCORE_IF_REAL, 0.0, duration]]))
+
+
+def _extent(evidence: Evidence, duration: float) -> tuple[float, float]:
+    frames = np.flatnonzero(~np.isnan(evidence.frame_scores))
+    return frames[0] / FRAME_RATE_HZ, min(duration, (frames[-1] + 1) / FRAME_RATE_HZ)

@@ -1,0 +1,39 @@
+"""ERF: a forgery that fills a video has no boundaries to find, so the whole video is proposed."""
+
+import numpy as np
+from pydantic import BaseModel
+
+from erf_tfd.clock import FRAME_RATE_HZ
+from erf_tfd.segments.evidence import Evidence
+from erf_tfd.segments.proposals import END, SCORE, START
+
+RULE_THRESHOLD = 0.5
+RULE_SCORE_IF_REAL = 0.95
+RULE_SCORE_IF_FAKE = 0.55
+
+STATISTICS = ("mean", "low", "median", "best_score", "best_coverage")
+
+
+def statistics(evidence: Evidence) -> dict[str, float]:
+    """Of the frame scores and the best proposal. None of them grows with a video's length."""
+    scores = evidence.frame_scores[~np.isnan(evidence.frame_scores)]
+    best = evidence.proposals[0]
+    coverage = (best[END] - best[START]) * FRAME_RATE_HZ / len(scores)
+    values = (scores.mean(), *np.quantile(scores, [0.1, 0.5]), best[SCORE], coverage)
+    return dict(zip(STATISTICS, map(float, values), strict=True))
+
+
+class Tree(BaseModel, frozen=True):
+    """A fitted decision tree, kept as plain data. A leaf has no statistic to test."""
+
+    probability: float
+    statistic: str | None = None
+    threshold: float = 0.0
+    below: "Tree | None" = None
+    above: "Tree | None" = None
+
+    def wholly_fake(self, statistics: dict[str, float]) -> float:
+        if not (self.statistic and self.below and self.above):
+            return self.probability
+        branch = self.below if statistics[self.statistic] <= self.threshold else self.above
+        return branch.wholly_fake(statistics)

@@ -1,0 +1,23 @@
+"""Say what part of a video gave no evidence, and why."""
+
+from erf_tfd.clock import FRAME_RATE_HZ, Modality
+from erf_tfd.features import VideoFeatures
+
+STREAM_NAMES: dict[Modality, str] = {"audio": "sound", "visual": "picture"}
+EVIDENCE_NAMES: dict[Modality, str] = {"audio": "audible sound", "visual": "face"}
+NOTABLE_SECONDS = 0.5
+
+
+def describe(video: VideoFeatures, duration: float) -> tuple[str, ...]:
+    notes = []
+    for modality, features in video.items():
+        missing = duration - features.present.sum() / FRAME_RATE_HZ
+        if not len(features.present):
+            notes.append(f"no {STREAM_NAMES[modality]}")
+        elif not features.present.any():
+            notes.append(f"no {EVIDENCE_NAMES[modality]}")
+        elif missing >= NOTABLE_SECONDS:
+            notes.append(f"no {EVIDENCE_NAMES[modality]} for {missing:.1f} of {duration:.1f} s")
+        if features.damaged:
+            notes.append(f"damaged {STREAM_NAMES[modality]} was left out")
+    return tuple(notes)

@@ -1,0 +1,123 @@
+"""The first stage: train an encoder to tell forged steps from genuine ones, through a probe."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
+
+from erf_tfd.hardware import fast_precision
+from erf_tfd.media.blocks import Block
+from erf_tfd.model.blocks import CONTRAST_RADIUS_FRAMES, TemporalConv
+from erf_tfd.model.encoders.encoder import Encoder
+from erf_tfd.model.losses import frame_loss
+from erf_tfd.model.steps import Steps, masked_mean
+from erf_tfd.model.targets import pad_segments, step_targets
+from erf_tfd.progress import console, track
+from erf_tfd.settings import TrainingSettings
+from erf_tfd.training.examples import Example
+from erf_tfd.training.loop import Optimiser, random_stretch
+
+PROBE_WIDTH = 64
+EDGE_WEIGHT = 4.0
+
+Loader = Callable[[Example], Block]
+"""Gives what an encoder's trainable part takes, a row for each frame."""
+
+
+class Probe(nn.Module):
+    """Stands in for the network after the cache, and is thrown away."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.radius = CONTRAST_RADIUS_FRAMES * encoder.steps_per_frame
+        self.alone = nn.Linear(2 * encoder.width, 1)
+        self.project = nn.Linear(2 * encoder.width, PROBE_WIDTH)
+        self.layers = nn.ModuleList(TemporalConv(PROBE_WIDTH, PROBE_WIDTH, d) for d in (1, 2, 4, 8))
+        self.output = nn.Linear(PROBE_WIDTH, 2)
+
+    def forward(self, features: Steps) -> list[Steps]:
+        """Logits: forged, by the step alone; forged, in context; and at a segment's edge."""
+        contrasted = features.with_contrast(self.radius)
+        x = features.holding(self.project(contrasted.values))
+        for layer in self.layers:
+            x = x.holding(x.values + layer(x).values)
+        logits = torch.cat([self.alone(contrasted.values), self.output(x.values)], dim=-1)
+        return [x.holding(column) for column in logits.float().split(1, dim=-1)]
+
+    def loss(self, features: Steps, segments: Tensor) -> Tensor:
+        alone, in_context, edge = self(features)
+        edges = step_targets(segments, features.length).diff(dim=1).abs()
+        errors = F.binary_cross_entropy_with_logits(edge.values[:, 1:, 0], edges, reduction="none")
+        edge_loss = masked_mean(errors, features.mask[:, 1:] & features.mask[:, :-1])
+        return (
+            frame_loss(alone, segments) + frame_loss(in_context, segments) + EDGE_WEIGHT * edge_loss
+        )
+
+
+def train_encoder(
+    encoder: Encoder, examples: Sequence[Example], load: Loader, settings: TrainingSettings
+) -> Probe:
+    modality = encoder.modality
+    n_epochs, n_batches = (
+        settings.encoder_epochs[modality],
+        math.ceil(len(examples) / settings.encoder_batch_size),
+    )
+    torch.manual_seed(settings.seed)
+    rng = np.random.default_rng(settings.seed)
+    probe = Probe(encoder).to(encoder.device)
+    both = nn.ModuleList([encoder, probe]).train()
+    optimiser = Optimiser(
+        both, settings.encoder_learning_rate, settings.weight_decay, n_epochs * n_batches
+    )
+    for epoch in range(1, n_epochs + 1):
+        title, total = f"The {modality} encoder, epoch {epoch} of {n_epochs}", 0.0
+        for batch in track(
+            np.array_split(rng.permutation(len(examples)), n_batches), title, n_batches
+        ):
+            chosen = [examples[index] for index in batch]
+            inputs, segments = _batch(encoder, chosen, load, settings.clip_frames[modality], rng)
+            if inputs.mask.sum() < 2:  # Batch norm needs two.
+                continue
+            with fast_precision(encoder.device):
+                loss = probe.loss(Steps(encoder(*inputs), inputs.mask), segments)
+            total += optimiser.step(loss)
+        console.print(f"{title}: loss {total / n_batches:.3f}")
+    both.eval()
+    return probe
+
+
+def _batch(
+    encoder: Encoder, examples: list[Example], load: Loader, longest: int, rng: np.random.Generator
+) -> tuple[Steps, Tensor]:
+    values, masks, spans = [], [], []
+    for example in examples:
+        block = load(example)
+        frames = random_stretch(len(block), longest, rng)
+        block = block[frames.start : frames.stop]
+        steps = torch.from_numpy(block.values).to(encoder.device)
+        values.append(
+            _vary_picture(steps, rng) if encoder.modality == "visual" else steps.flatten(0, 1)
+        )
+        masks.append(torch.from_numpy(block.present.repeat(encoder.steps_per_frame)))
+        spans.append(example.spans_within(encoder.modality, frames))
+    inputs = Steps(
+        pad_sequence(values, batch_first=True),
+        pad_sequence(masks, batch_first=True).to(encoder.device),
+    )
+    return inputs, pad_segments(spans, encoder.rate_hz).to(encoder.device)
+
+
+def _vary_picture(frames: Tensor, rng: np.random.Generator) -> Tensor:
+    """Mirror, shift and recolour a clip, so that the encoder cannot learn it by heart."""
+    size = frames.shape[1]
+    rows, columns = ((torch.arange(size) + rng.integers(-6, 7)).clamp(0, size - 1) for _ in "yx")
+    frames = frames[:, rows][:, :, columns.flip(0) if rng.random() < 0.5 else columns]
+    saturation = rng.uniform(0.4, 1.3)
+    mix = saturation * np.eye(3) + (1 - saturation) / 3 + rng.normal(0, 0.06, (3, 3))
+    mix *= rng.uniform(0.7, 1.25)
+    recoloured = frames.float() @ torch.from_numpy(mix).float().to(frames.device)
+    return recoloured.add_(rng.normal(0, 12)).clamp_(0, 255)
