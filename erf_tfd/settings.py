@@ -28,8 +28,12 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+class FaceMapSettings(Section):
+    frame_size: Annotated[int, Field(gt=0, multiple_of=8)]
+
+
 class FaceEncoderSettings(Section):
-    frame_size: PositiveInt
+    backbone: FaceMapSettings
     channels: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
     width: PositiveInt
 
@@ -101,6 +105,8 @@ class TrainingSettings(Section):
     clip_frames: dict[Modality, PositiveInt]
     """The longest stretch of a clip that an encoder trains on at once."""
     encoder_epochs: dict[Modality, NonNegativeInt]
+    encoder_clips: PositiveInt
+    """The most clips that the encoders train on. Each takes about 0.3 MB of cache a second."""
     encoder_batch_size: PositiveInt
     encoder_learning_rate: PositiveFloat
     epochs: PositiveInt

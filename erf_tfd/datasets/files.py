@@ -1,11 +1,11 @@
 """Find the media files in a folder, and pair silent videos with their sound."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from upath import UPath
 
-from erf_tfd.errors import MediaError
+from erf_tfd.errors import MediaError, UsageError
 from erf_tfd.media.container import open_container, sound_stream
 from erf_tfd.storage import is_local
 
@@ -23,17 +23,31 @@ SIDECAR_SUFFIXES = (".wav", ".flac", ".WAV", ".FLAC")
 
 def find_files(folder: UPath, suffixes: Collection[str] = MEDIA_SUFFIXES) -> list[UPath]:
     """The files at any depth, in order. Hidden ones, such as macOS's `._clip.mp4`, are left out."""
-    walk = (
-        # Data sets are often put together from links.
-        os.walk(str(folder), followlinks=True) if is_local(folder) else folder.fs.walk(folder.path)
-    )
     found: list[UPath] = []
+    walk = _walk_locally(str(folder)) if is_local(folder) else folder.fs.walk(folder.path)
     for parent, folders, names in walk:
         folders[:] = [name for name in folders if not name.startswith(".")]
-        below = folder / parent.removeprefix(folder.path).lstrip("/\\")
+        below = folder / parent[len(folder.path) :].lstrip("/" + os.sep)
         paths = (below / name for name in names if not name.startswith("."))
         found.extend(path for path in paths if path.suffix.lower() in suffixes)
     return sorted(found, key=str)
+
+
+def _walk_locally(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Follow links, which data sets are often put together from, but enter each folder once."""
+
+    def refuse(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            raise UsageError(f"cannot list {error.filename}: {error.strerror}") from error
+
+    entered = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (place := os.path.realpath(parent)) in entered:
+            folders.clear()
+            continue
+        entered.add(place)
+        folders.sort()
+        yield parent, folders, names
 
 
 def pair_sidecars(paths: Iterable[UPath]) -> dict[UPath, UPath | None]:

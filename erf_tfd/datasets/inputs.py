@@ -34,7 +34,7 @@ def list_videos(
 ) -> list[Video]:
     """Each input is a file, a folder, a data set's root, or a text or CSV list."""
     found: dict[UPath, tuple[str, Layout] | None] = {}
-    roots = []
+    roots: list[UPath] = []
     for given in map(locate_existing, inputs):
         paths = _expand(given, split)
         if not paths:

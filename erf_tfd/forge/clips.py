@@ -1,6 +1,6 @@
 """Make one labelled clip, from the choice of its recordings to its encoded bytes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
@@ -17,7 +17,7 @@ from erf_tfd.media.blocks import join
 from erf_tfd.media.sound import Sound
 from erf_tfd.media.source import Source
 
-KIND_SHARES: dict[Kind, float] = {"sound": 0.45, "video": 0.37, "still": 0.18}
+KIND_SHARES: dict[Kind, float] = {"sound": 0.45, "video": 0.43, "still": 0.12}
 FORGED_SHARE = 0.65
 """For each stream that a clip has."""
 MUTED_SHARE = 0.6
@@ -94,6 +94,12 @@ def _genuine_clip(material: Material, rng: np.random.Generator) -> Clip:
         raise UsageError(f"recordings such as {recording.source.path} do not have {lack}")
     if clip.footage and rng.random() < MUTED_SHARE:
         clip.samples = None
+        # Studio speakers are calm. With no sound to match, they can be made livelier.
+        frames = clip.footage.frames
+        if (pace := rng.choice([1, 1, 1.5, 2])) * SHORTEST_FRAMES < len(frames):
+            clip.footage = replace(
+                clip.footage, frames=frames[np.arange(0, len(frames), pace).astype(int)]
+            )
     elif kind == "still" and "sound" in material.speakers:
         dubbed = _sound_clip(material.pick("sound", rng), n_frames, rng)
         if dubbed and dubbed.samples is not None:
@@ -129,7 +135,7 @@ def _video_clip(recording: Recording, n_frames: int, rng: np.random.Generator) -
 
 def _portrait_clip(recording: Recording, n_frames: int, rng: np.random.Generator) -> Clip | None:
     portrait = load_portrait(recording.source)
-    return portrait and Clip([recording.speaker], animate(portrait, n_frames, rng))
+    return Clip([recording.speaker], animate(portrait, n_frames, rng)) if portrait else None
 
 
 @lru_cache(maxsize=256)

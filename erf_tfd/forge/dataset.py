@@ -36,7 +36,7 @@ def forge_dataset(
     materials = gather(genuine, seed)
     _claim(out, {"genuine": sorted(map(str, genuine)), "seed": seed})
     n_held_out = round(HELD_OUT_CLIP_SHARE * n_clips)
-    sizes = Counter({split: n_held_out for split in ("val", "test") if split in materials})
+    sizes = Counter[str]({split: n_held_out for split in ("val", "test") if split in materials})
     sizes["train"] = n_clips - sizes.total()
     jobs = [(split, number) for split, size in sizes.items() for number in range(size)]
     pool = ProcessPoolExecutor(

@@ -67,7 +67,7 @@ def frame_portrait(portrait: Image.Image) -> Footage | None:
     inner = np.asarray(ImageOps.fit(portrait, (SIZE - 2 * margin,) * 2))
     picture = np.pad(inner, ((margin,) * 2, (margin,) * 2, (0, 0)), mode="symmetric")
     face = find_face(picture, SIZE / 3.5)
-    return face and Footage(torch.from_numpy(picture).permute(2, 0, 1)[None], face)
+    return Footage(torch.from_numpy(picture).permute(2, 0, 1)[None], face) if face else None
 
 
 def animate(portrait: Footage, n_frames: int, rng: np.random.Generator) -> Footage:
@@ -82,7 +82,7 @@ def move_mouth(footage: Footage, rng: np.random.Generator) -> Tensor:
     jaw = torch.sigmoid(below / 0.025) * torch.exp(-((across / 0.3) ** 2) - (below / 0.4) ** 2)
     lips = torch.exp(-((across / 0.22) ** 2) - (below / 0.1) ** 2)
     n_frames, side = len(footage.frames), footage.face.side
-    opening = (0.5 + wander(n_frames, 1.5, rng)).clamp(min=-0.5) * rng.uniform(0.015, 0.04)
+    opening = (0.5 + wander(n_frames, 1.5, rng)).clamp(min=-0.5) * rng.uniform(0.025, 0.055)
     spread = wander(n_frames, 2, rng) * 0.1
     moved = displace(footage.frames, side * spread * across * lips, side * opening * jaw)
     gap = torch.exp(-((across / 0.13) ** 2) - (below / 0.03) ** 2)

@@ -12,6 +12,8 @@ from erf_tfd.clock import FRAME_RATE_HZ, Span
 from erf_tfd.forge.footage import MOUTH_BELOW_CENTRE, SIZE, Footage, displace, move_mouth
 
 GENERATOR_SHARES = {"other-moment": 0.55, "warp": 0.45}
+WHOLE_FACE_SHARE = 0.5
+"""Many systems change only the mouth, yet pass the whole face through their decoder."""
 
 
 def forge_picture(
@@ -25,7 +27,10 @@ def forge_picture(
             donor = _other_moment(footage, start, end, rng)
         else:
             donor = move_mouth(Footage(original, footage.face), rng)
-        mask = _mask(footage, whole_face=generator == "warp" and rng.random() < 0.4, rng=rng)
+        mask = _mask(footage, whole_face=False, rng=rng)
+        if rng.random() < WHOLE_FACE_SHARE:
+            donor = torch.lerp(original, donor, mask)
+            mask = _mask(footage, whole_face=True, rng=rng)
         frames[start:end] = torch.lerp(original, _render(donor, rng), mask)
     return Footage(frames, footage.face)
 
@@ -33,9 +38,17 @@ def forge_picture(
 def _other_moment(footage: Footage, start: int, end: int, rng: np.random.Generator) -> Tensor:
     """The same face a little earlier or later, moved to where the head now is."""
     last = len(footage.frames) - 1
-    moments = np.arange(start, end) + rng.choice([-1, 1]) * rng.integers(6, 30)
-    donor = footage.frames[(last - abs(last - abs(moments))).clip(0)]
     across, down = footage.face_coordinates()
+    mouth = (across.abs() < 0.2) & ((down - MOUTH_BELOW_CENTRE).abs() < 0.1)
+    offsets = rng.choice([-1, 1], (4, 1)) * rng.integers(5, 40, (4, 1))
+    candidates = (last - abs(last - abs(np.arange(start, end) + offsets))).clip(0)
+
+    def difference(moments: np.ndarray) -> float:
+        change = footage.frames[moments[[0, -1]]] - footage.frames[[start, end - 1]]
+        return float(change[..., mouth].abs().mean())
+
+    # A forger changes what is said, so the mouth that differs most is taken.
+    donor = footage.frames[max(candidates, key=difference)]
     eyes_and_nose = torch.exp(-((across / 0.4) ** 2) - ((down + 0.05) / 0.3) ** 2)
 
     def edges(frames: Tensor) -> np.ndarray:
@@ -53,7 +66,7 @@ def _other_moment(footage: Footage, start: int, end: int, rng: np.random.Generat
 
 def _render(frames: Tensor, rng: np.random.Generator) -> Tensor:
     """Add a random mix of a decoder's faults: lost detail, sluggishness, jitter and a tint."""
-    frames = soften(frames, rng.uniform(1.4, 3.8))
+    frames = soften(frames, rng.uniform(1.5, 3.8))
     if rng.random() < 0.35:
         frames = torch.lerp(frames, soften(frames, 3), -rng.uniform(0.3, 1.2))
     if rng.random() < 0.3:
@@ -62,7 +75,7 @@ def _render(frames: Tensor, rng: np.random.Generator) -> Tensor:
         jitter = rng.normal(0, rng.uniform(0.1, 0.6), (2, len(frames), 1, 1))
         offset = rng.normal(0, 0.7, (2, 1, 1, 1))
         frames = displace(frames, *torch.from_numpy(jitter + offset).float())
-    strength = rng.uniform(0.2, 1.8)
+    strength = rng.uniform(0.5, 2.0)
     frames = torch.lerp(frames, frames.mean(dim=1, keepdim=True), strength * rng.normal(0.02, 0.07))
     gains = 1 + strength * (rng.normal(0, 0.012, (3, 1, 1)) + rng.normal(0, 0.02))
     flicker = rng.normal(0, rng.uniform(0, 0.006), (len(frames), 1, 1, 1))

@@ -24,6 +24,7 @@ HELD_OUT_SHARE = 0.12
 class Recording:
     source: Source
     speaker: str
+    n_bytes: int
 
 
 @dataclass
@@ -34,16 +35,17 @@ class Material:
     sentences: list[str] = field(default_factory=list)
 
     def pick(self, kind: Kind, rng: np.random.Generator) -> Recording:
-        """Choose by speaker, so that one with many recordings is only a little more likely."""
+        """Choose by speaker, so that one with much material is only a little more likely."""
         speakers = self.speakers[kind]
-        weights = np.array([len(recordings) for recordings in speakers]) ** 0.25
+        weights = np.array([sum(r.n_bytes for r in recordings) for recordings in speakers]) ** 0.3
         recordings = speakers[rng.choice(len(speakers), p=weights / weights.sum())]
         return recordings[rng.integers(len(recordings))]
 
 
 def gather(inputs: Sequence[UPath], seed: int) -> dict[str, Material]:
     """Sort the inputs into splits that share no speaker. Too few speakers fill `train` alone."""
-    paths, speakers, sentences = [], {}, []
+    paths, sentences = [], []
+    speakers: dict[UPath, str] = {}
     for given in inputs:
         if not given.is_dir():
             paths.append(given)
@@ -59,7 +61,9 @@ def gather(inputs: Sequence[UPath], seed: int) -> dict[str, Material]:
     grouped: dict[Kind, dict[str, list[Recording]]] = defaultdict(lambda: defaultdict(list))
     for path, sidecar in pair_sidecars(paths).items():
         speaker = speakers.get(path, str(path))
-        grouped[_kind(path)][speaker].append(Recording(Source(path, sidecar, "track"), speaker))
+        grouped[_kind(path)][speaker].append(
+            Recording(Source(path, sidecar, "track"), speaker, path.stat().st_size)
+        )
 
     rng = np.random.default_rng(seed)
     splits: dict[str, Material] = defaultdict(lambda: Material(sentences=sentences))

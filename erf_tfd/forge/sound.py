@@ -11,6 +11,8 @@ from erf_tfd.forge.synthesis import speak
 from erf_tfd.forge.vocoders import mel_vocoder, world_vocoder
 
 GENERATOR_SHARES = {"mel": 0.45, "world": 0.3, "piper": 0.25}
+HARD_JOIN_SHARE = 0.5
+"""The other clips get a short fade, centred on each labelled boundary, which leaves no click."""
 CONTEXT_SAMPLES = SAMPLE_RATE_HZ // 10
 """Rendered on either side of a span, so that the generator's own edges stay out of the clip."""
 
@@ -30,6 +32,7 @@ def forge_sound(
 ) -> np.ndarray:
     padded = np.pad(samples, CONTEXT_SAMPLES)
     forged = padded.copy()
+    hard_joins = rng.spawn(1)[0].random() < HARD_JOIN_SHARE
     for span in spans:
         start, end = (round(seconds * SAMPLE_RATE_HZ) for seconds in span)
         region = slice(start, end + 2 * CONTEXT_SAMPLES)
@@ -41,10 +44,9 @@ def forge_sound(
             other_words = rng.random() < 0.25
             fake = vocoder(_elsewhere(padded, len(original), rng) if other_words else original, rng)
         fake = fake * original.std() / (fake.std() + 1e-9)
-        # A short fade, centred on each labelled boundary, leaves no click to find.
         ticks = np.arange(len(original))
         depth = np.minimum(ticks, ticks[::-1]) - CONTEXT_SAMPLES
-        share = np.clip(0.5 + depth / rng.integers(16, 200), 0, 1)
+        share = np.clip(0.5 + depth / (1 if hard_joins else rng.integers(16, 200)), 0, 1)
         forged[region] += share * (fake - forged[region])
     return forged[CONTEXT_SAMPLES:-CONTEXT_SAMPLES]
 

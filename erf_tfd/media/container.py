@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import av
 from av.container import InputContainer
@@ -12,12 +12,11 @@ from upath import UPath
 
 from erf_tfd.clock import FRAME_RATE_HZ
 from erf_tfd.errors import MediaError
+from erf_tfd.media.truncation import check_header, check_index, check_length
 
 # Broadcast containers restart their clocks. As in FFmpeg, a longer jump is a restart, not a gap.
 LONGEST_BROADCAST_GAP_SECONDS = 10.0
 LONGEST_STEP_BACK_SECONDS = 0.5
-# Streams may honestly end a little before the length in the header.
-LENGTH_TOLERANCE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -31,30 +30,37 @@ class TimedFrame:
 
 
 @contextmanager
-def open_container(path: UPath) -> Iterator[InputContainer]:
+def open_file(path: UPath) -> Iterator[IO[bytes]]:
     try:
         with path.open("rb") as file:
-            if not file.read(1):
-                raise MediaError("the file is empty")
+            check_header(file.read(8), path.stat().st_size)
             file.seek(0)
-            # With no protocol allowed, a playlist cannot make FFmpeg open other files or URLs.
-            options = {"protocol_whitelist": "none"}
-            with av.open(file, "r", container_options=options, metadata_errors="replace") as opened:
-                if not picture_stream(opened) and not sound_stream(opened):
-                    raise MediaError("the file has no picture or sound that can be decoded")
-                _check_index(opened, path.stat().st_size)
-                yield opened
+            yield file
     except av.FFmpegError as error:
         raise MediaError(f"not a media file, or a truncated one: {error.strerror}") from error
     except OSError as error:
         raise MediaError(f"the file cannot be read: {error.strerror or error}") from error
 
 
+@contextmanager
+def open_container(path: UPath) -> Iterator[InputContainer]:
+    # With no protocol allowed, a playlist cannot make FFmpeg open other files or URLs.
+    options = {"protocol_whitelist": "none"}
+    with (
+        open_file(path) as file,
+        av.open(file, "r", container_options=options, metadata_errors="replace") as container,
+    ):
+        if not picture_stream(container) and not sound_stream(container):
+            raise MediaError("the file has no picture or sound that can be decoded")
+        check_index(container, path.stat().st_size)
+        yield container
+
+
 def picture_stream(container: InputContainer) -> av.VideoStream | None:
     moving = [
         stream
         for stream in container.streams.video
-        if not stream.disposition & Disposition.attached_pic  # Cover art.
+        if not Disposition(stream.disposition) & Disposition.attached_pic  # Cover art.
     ]
     return _preferred(moving, container.streams.best("video"))
 
@@ -102,7 +108,7 @@ def _decode(container: InputContainer, stream: Any) -> Iterator[tuple[Any, bool]
         if packet.stream.index != stream.index:
             continue
         try:
-            frames = packet.decode()
+            frames: list[Any] = packet.decode()
         except av.FFmpegError:
             lost = True
             continue
@@ -112,28 +118,4 @@ def _decode(container: InputContainer, stream: Any) -> Iterator[tuple[Any, bool]
             lost, decoded = False, True
     if lost and not decoded:
         raise MediaError(f"none of the {stream.type} stream can be decoded")
-    _check_length(container, data_end_seconds)
-
-
-def _check_index(container: InputContainer, n_bytes: int) -> None:
-    """An MP4's index says where every packet lies, so truncation shows before decoding."""
-    if "mp4" not in container.format.name:
-        return
-    lasts = [stream.index_entries[-1] for stream in container.streams if stream.index_entries]
-    n_needed = max((entry.pos + entry.size for entry in lasts), default=0)
-    if n_needed > n_bytes:
-        raise MediaError(f"the file is truncated: it has {n_bytes:,} of {n_needed:,} bytes")
-
-
-def _check_length(container: InputContainer, data_end_seconds: float) -> None:
-    """Compare with the header, in the formats whose header states a length and not a guess."""
-    if container.format.name in ("matroska,webm", "flac", "flv"):
-        stated = (container.duration or 0) / av.time_base
-    elif container.format.name == "avi" and (video := picture_stream(container)):
-        stated = float(video.frames * (video.time_base or 0))
-    else:
-        return
-    if data_end_seconds < stated - LENGTH_TOLERANCE_SECONDS:
-        raise MediaError(
-            f"the file is truncated: it ends after {data_end_seconds:.1f} of {stated:.1f} s"
-        )
+    check_length(container, data_end_seconds)

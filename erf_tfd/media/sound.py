@@ -10,7 +10,13 @@ from upath import UPath
 from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.errors import MediaError
 from erf_tfd.media.blocks import Block, Stream
-from erf_tfd.media.container import TimedFrame, open_container, sound_stream, timed_frames
+from erf_tfd.media.container import (
+    TimedFrame,
+    open_container,
+    open_file,
+    sound_stream,
+    timed_frames,
+)
 from erf_tfd.media.source import Source
 
 # Timestamps are rounded and jittery. Following smaller errors would put splices in genuine sound.
@@ -71,7 +77,7 @@ def _block(samples: np.ndarray) -> Block:
 
 def _sidecar_frames(path: UPath) -> Iterator[TimedFrame]:
     try:
-        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
+        with open_file(path) as file, soundfile.SoundFile(file) as sound:
             rate_hz, start = sound.samplerate, 0.0
             for samples in sound.blocks(rate_hz, dtype="float32", always_2d=True):
                 mono = samples.mean(axis=1)[None]
@@ -82,8 +88,8 @@ def _sidecar_frames(path: UPath) -> Iterator[TimedFrame]:
                 start = end
     except soundfile.LibsndfileError as error:
         raise MediaError(f"its sound, {path.name}, is unreadable: {error.error_string}") from error
-    except OSError as error:
-        raise MediaError(f"its sound, {path.name}, cannot be read: {error.strerror}") from error
+    except MediaError as error:
+        raise MediaError(f"its sound, {path.name}: {error}") from error
 
 
 def _resample(frames: Iterable[TimedFrame]) -> Iterator[tuple[int, np.ndarray]]:

@@ -12,7 +12,7 @@ from upath import UPath
 
 from erf_tfd.clock import Modality
 from erf_tfd.errors import UsageError, explain
-from erf_tfd.model.encoders.encoder import Encoder
+from erf_tfd.model.encoders.encoder import TrainedEncoder
 from erf_tfd.model.encoders.face import FaceEncoder
 from erf_tfd.model.encoders.speech import SpeechEncoder
 from erf_tfd.model.network import Network
@@ -29,7 +29,7 @@ class Model(nn.Module):
         super().__init__()
         self.settings, self.decision = settings, Decision()
         self.visual, self.audio = FaceEncoder(settings.visual), SpeechEncoder(settings.audio)
-        self.encoders: dict[Modality, Encoder] = {"audio": self.audio, "visual": self.visual}
+        self.encoders: dict[Modality, TrainedEncoder] = {"audio": self.audio, "visual": self.visual}
         self.network = Network(settings.network, self.encoders)
         self.eval()
 

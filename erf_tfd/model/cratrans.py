@@ -44,7 +44,7 @@ class CRATrans(nn.Module):
 
     def forward(self, own: Encoded, other: Encoded | None) -> tuple[Steps, Tensor]:
         """Return the attended features, and each step's mean reconstruction error."""
-        rebuilt = self._rebuild(own, other and other.memory)
+        rebuilt = self._rebuild(own, other.memory if other else None)
         error = (rebuilt.values - own.features.values.detach()).abs()
         attended = self.abnormal_attention(own.embedded, self._embed(rebuilt), own.embedded)
         return self.refine(attended.holding(attended.values + self.error(error))), error.mean(

@@ -114,7 +114,7 @@ def _parse_proposals(content: bytes) -> dict[str, np.ndarray]:
         try:
             proposals[key] = np.array(rows, float).reshape(len(rows), 3)
         except (TypeError, ValueError):
-            proposals[key] = np.full(1, np.nan)
+            proposals[key] = np.full((1, 3), np.nan)
         if not np.isfinite(proposals[key]).all():
             raise ValueError(f"the proposals of {key!r} should be [confidence, start, end] each")
     return proposals

@@ -31,7 +31,7 @@ def run_shards(
     with (
         progress("Scoring" if detector else "Extracting", len(videos)) as advance,
         share_cores(len(shards), workers) as n_workers,
-        ThreadPoolTaskRunner(max_workers=n_workers) as runner,
+        ThreadPoolTaskRunner[PrefectFuture](max_workers=n_workers) as runner,
     ):
         submissions = (
             runner.submit(shard_task, {"work": partial(_run_shard, shard, extractor, detector)})

@@ -1,7 +1,7 @@
 """The first stage: train an encoder to tell forged steps from genuine ones, through a probe."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -10,22 +10,18 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from erf_tfd.hardware import fast_precision
-from erf_tfd.media.blocks import Block
 from erf_tfd.model.blocks import CONTRAST_RADIUS_FRAMES, TemporalConv
-from erf_tfd.model.encoders.encoder import Encoder
+from erf_tfd.model.encoders.encoder import Encoder, TrainedEncoder
 from erf_tfd.model.losses import frame_loss
 from erf_tfd.model.steps import Steps, masked_mean
 from erf_tfd.model.targets import pad_segments, step_targets
 from erf_tfd.progress import console, track
 from erf_tfd.settings import TrainingSettings
-from erf_tfd.training.examples import Example
+from erf_tfd.training.cached import CachedClip
 from erf_tfd.training.loop import Optimiser, random_stretch
 
 PROBE_WIDTH = 64
 EDGE_WEIGHT = 4.0
-
-Loader = Callable[[Example], Block]
-"""Gives what an encoder's trainable part takes, a row for each frame."""
 
 
 class Probe(nn.Module):
@@ -59,12 +55,13 @@ class Probe(nn.Module):
 
 
 def train_encoder(
-    encoder: Encoder, examples: Sequence[Example], load: Loader, settings: TrainingSettings
+    encoder: TrainedEncoder, clips: Sequence[CachedClip], settings: TrainingSettings
 ) -> Probe:
+    """The clips hold the output of the encoder's backbone."""
     modality = encoder.modality
     n_epochs, n_batches = (
         settings.encoder_epochs[modality],
-        math.ceil(len(examples) / settings.encoder_batch_size),
+        math.ceil(len(clips) / settings.encoder_batch_size),
     )
     torch.manual_seed(settings.seed)
     rng = np.random.default_rng(settings.seed)
@@ -76,10 +73,10 @@ def train_encoder(
     for epoch in range(1, n_epochs + 1):
         title, total = f"The {modality} encoder, epoch {epoch} of {n_epochs}", 0.0
         for batch in track(
-            np.array_split(rng.permutation(len(examples)), n_batches), title, n_batches
+            np.array_split(rng.permutation(len(clips)), n_batches), title, n_batches
         ):
-            chosen = [examples[index] for index in batch]
-            inputs, segments = _batch(encoder, chosen, load, settings.clip_frames[modality], rng)
+            chosen = [clips[index] for index in batch]
+            inputs, segments = _batch(encoder, chosen, settings.clip_frames[modality], rng)
             if inputs.mask.sum() < 2:  # Batch norm needs two.
                 continue
             with fast_precision(encoder.device):
@@ -91,33 +88,14 @@ def train_encoder(
 
 
 def _batch(
-    encoder: Encoder, examples: list[Example], load: Loader, longest: int, rng: np.random.Generator
+    encoder: TrainedEncoder, clips: list[CachedClip], longest: int, rng: np.random.Generator
 ) -> tuple[Steps, Tensor]:
     values, masks, spans = [], [], []
-    for example in examples:
-        block = load(example)
-        frames = random_stretch(len(block), longest, rng)
-        block = block[frames.start : frames.stop]
-        steps = torch.from_numpy(block.values).to(encoder.device)
-        values.append(
-            _vary_picture(steps, rng) if encoder.modality == "visual" else steps.flatten(0, 1)
-        )
+    for clip in clips:
+        frames = random_stretch(clip.n_frames, longest, rng)
+        block = encoder.by_frame(clip.read()[encoder.modality])[frames.start : frames.stop]
+        values.append(encoder.vary(torch.from_numpy(block.values).flatten(0, 1), rng))
         masks.append(torch.from_numpy(block.present.repeat(encoder.steps_per_frame)))
-        spans.append(example.spans_within(encoder.modality, frames))
-    inputs = Steps(
-        pad_sequence(values, batch_first=True),
-        pad_sequence(masks, batch_first=True).to(encoder.device),
-    )
+        spans.append(clip.example.spans_within(encoder.modality, frames))
+    inputs = Steps(*(pad_sequence(x, batch_first=True).to(encoder.device) for x in (values, masks)))
     return inputs, pad_segments(spans, encoder.rate_hz).to(encoder.device)
-
-
-def _vary_picture(frames: Tensor, rng: np.random.Generator) -> Tensor:
-    """Mirror, shift and recolour a clip, so that the encoder cannot learn it by heart."""
-    size = frames.shape[1]
-    rows, columns = ((torch.arange(size) + rng.integers(-6, 7)).clamp(0, size - 1) for _ in "yx")
-    frames = frames[:, rows][:, :, columns.flip(0) if rng.random() < 0.5 else columns]
-    saturation = rng.uniform(0.4, 1.3)
-    mix = saturation * np.eye(3) + (1 - saturation) / 3 + rng.normal(0, 0.06, (3, 3))
-    mix *= rng.uniform(0.7, 1.25)
-    recoloured = frames.float() @ torch.from_numpy(mix).float().to(frames.device)
-    return recoloured.add_(rng.normal(0, 12)).clamp_(0, 255)

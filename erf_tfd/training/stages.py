@@ -3,39 +3,31 @@
 import hashlib
 from collections.abc import Sequence
 
+import numpy as np
 import safetensors.torch
 from upath import UPath
 
-from erf_tfd.errors import MediaError, UsageError
+from erf_tfd.errors import UsageError
 from erf_tfd.evaluation.metrics import Metrics
-from erf_tfd.extraction import Extractor
+from erf_tfd.extraction import SHARD_VIDEOS, Extractor
 from erf_tfd.feature_cache.shards import Entry
-from erf_tfd.media.blocks import Block, join
-from erf_tfd.media.container import open_container, picture_stream
 from erf_tfd.model.checkpoint import Model, serialise
-from erf_tfd.model.encoders.encoder import Encoder
+from erf_tfd.model.encoders.encoder import TrainedEncoder
 from erf_tfd.progress import console, track
+from erf_tfd.settings import TrainingSettings
 from erf_tfd.storage import printable, write_atomically
 from erf_tfd.training.cached import CachedClip, cache_examples
-from erf_tfd.training.encoders import Loader, train_encoder
+from erf_tfd.training.encoders import train_encoder
 from erf_tfd.training.examples import Example
 from erf_tfd.training.network import train_network
-
-SHARD_CLIPS = 64
 
 
 def train(
     model: Model, training: Sequence[Example], validation: Sequence[Example], cache: UPath
 ) -> Metrics:
     """Return the validation figures. Run again, it reuses the encoders and their features."""
-    epochs = model.settings.training.encoder_epochs
-    if epochs["visual"]:
-        with_picture = [example for example in training if _has_picture(example)]
-        _train_once(
-            model, model.visual, with_picture, lambda e: join(model.visual.open(e.source)), cache
-        )
-    if epochs["audio"]:
-        _train_speech(model, training, cache)
+    for encoder in model.encoders.values():
+        prepare_encoder(encoder, training, model.settings.training, cache)
     extractor = Extractor(model.encoders.values(), cache)
     clips = cache_examples(training, extractor, "Caching the training clips")
     held_out = cache_examples(validation, extractor, "Caching the validation clips")
@@ -44,61 +36,35 @@ def train(
     return train_network(model, clips, held_out)
 
 
-def _has_picture(example: Example) -> bool:
-    try:
-        with open_container(example.source.path) as container:
-            return picture_stream(container) is not None
-    except MediaError as error:
-        raise UsageError(f"{example.source.path}: {error}") from error
-
-
-def _train_speech(model: Model, examples: Sequence[Example], cache: UPath) -> None:
-    """The frozen backbone is nearly all of the cost, so it runs once for each clip."""
+def prepare_encoder(
+    encoder: TrainedEncoder, examples: Sequence[Example], settings: TrainingSettings, cache: UPath
+) -> None:
+    """The frozen backbone is most of an encoder's cost, so it runs once for each clip."""
+    if not settings.encoder_epochs[encoder.modality]:
+        return
+    chosen = np.random.default_rng(settings.seed).permutation(len(examples))[
+        : settings.encoder_clips
+    ]
     wide = cache_examples(
-        examples, Extractor([model.audio.backbone], cache), "Running the backbone"
+        [examples[index] for index in sorted(chosen)],
+        Extractor([encoder.backbone], cache),
+        f"Running the {encoder.modality} backbone",
     )
-    by_path = {clip.example.source.path: clip for clip in wide}
-
-    def load(example: Example) -> Block:
-        features = by_path[example.source.path].read()["audio"]
-        by_frame = features.values.reshape(len(features.present), -1, features.values.shape[1])
-        return Block(by_frame, features.present)
-
-    _train_once(model, model.audio, [clip.example for clip in wide], load, cache)
-    _cache_adapted(model, wide, cache)
-
-
-def _cache_adapted(model: Model, wide: Sequence[CachedClip], root: UPath) -> None:
-    cache = Extractor([model.audio], root).caches["audio"]
-    keyed = [(cache.key(clip.example.source), clip) for clip in wide]
-    missing = [(key, clip) for key, clip in keyed if key not in cache]
-    starts = range(0, len(missing), SHARD_CLIPS)
-    for start in track(starts, "Adapting the backbone's shards", len(starts)):
-        cache.put(
-            [
-                Entry(
-                    key,
-                    printable(clip.example.source.path),
-                    model.audio.adapt(clip.read()["audio"]),
-                )
-                for key, clip in missing[start : start + SHARD_CLIPS]
-            ]
-        )
+    if wide:
+        _train_once(encoder, wide, settings, cache)
+        _cache_adapted(encoder, wide, cache)
 
 
 def _train_once(
-    model: Model, encoder: Encoder, examples: Sequence[Example], load: Loader, cache: UPath
+    encoder: TrainedEncoder, wide: Sequence[CachedClip], settings: TrainingSettings, cache: UPath
 ) -> None:
     """Keep a trained encoder beside its features, under a name that covers all it depends on."""
-    modality, settings = encoder.modality, model.settings.training
-    if not examples:
-        console.print(f"No training clip has the {modality} stream")
-        return
+    modality = encoder.modality
     recipe = (
         encoder.fingerprint(),
         [
-            (e.source.path.stat().st_size, e.label.file, e.label.segments(modality))
-            for e in examples
+            (c.caches[modality].key(c.example.source), c.example.label.segments(modality))
+            for c in wide
         ],
         (settings.encoder_epochs[modality], settings.clip_frames[modality], settings.seed),
         (settings.encoder_batch_size, settings.encoder_learning_rate, settings.weight_decay),
@@ -108,6 +74,19 @@ def _train_once(
     if path.exists():
         encoder.load_state_dict(safetensors.torch.load(path.read_bytes()))
         console.print(f"The {modality} encoder is trained already")
-        return
-    train_encoder(encoder, examples, load, settings)
-    write_atomically(path, serialise(encoder))
+    else:
+        train_encoder(encoder, wide, settings)
+        write_atomically(path, serialise(encoder))
+
+
+def _cache_adapted(encoder: TrainedEncoder, wide: Sequence[CachedClip], root: UPath) -> None:
+    cache = Extractor([encoder], root).caches[encoder.modality]
+    keyed = [(cache.key(clip.example.source), clip) for clip in wide]
+    missing = [(key, clip) for key, clip in keyed if key not in cache]
+    starts = range(0, len(missing), SHARD_VIDEOS)
+    for start in track(starts, f"Encoding {encoder.modality} shards", len(starts)):
+        entries = []
+        for key, clip in missing[start : start + SHARD_VIDEOS]:
+            features = encoder.adapt(clip.read()[encoder.modality])
+            entries.append(Entry(key, printable(clip.example.source.path), features))
+        cache.put(entries)

@@ -2,6 +2,8 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,7 +12,7 @@ from torch import Tensor, nn
 from erf_tfd.clock import FRAME_RATE_HZ, Modality
 from erf_tfd.features import Features
 from erf_tfd.hardware import fast_precision
-from erf_tfd.media.blocks import Block, Stream, windows
+from erf_tfd.media.blocks import Block, Stream, join, windows
 from erf_tfd.media.source import Source
 from erf_tfd.settings import Section
 from erf_tfd.stages import Stopwatch
@@ -43,28 +45,37 @@ class Encoder(nn.Module, ABC):
     def open(self, source: Source) -> Stream: ...
 
     @abstractmethod
-    def encode(self, window: Block) -> Tensor:
-        """[steps, width]"""
+    def encode(self, values: Tensor, present: Tensor) -> Tensor:
+        """One window's block to [steps, width]."""
+
+    def evidence(self, window: Block) -> np.ndarray:
+        """The frames that there is anything to judge in."""
+        return window.present
 
     def extract(self, source: Source, stopwatch: Stopwatch | None = None) -> Features:
-        stopwatch = stopwatch or Stopwatch()
-        stream = self.open(source)
-        values, present = [np.empty((0, self.width), np.float16)], [np.empty(0, bool)]
-        decoded = windows(stream, self.window_frames, self.context_frames)
-        for window, owned in stopwatch.iterate("decoding", decoded):
-            with stopwatch.time(f"{self.modality} encoder"):
-                by_frame = self._encode_rounded(window).reshape(len(window), -1)
-            values.append(by_frame[owned].reshape(-1, self.width))
-            present.append(window.present[owned])
+        stopwatch, stream = stopwatch or Stopwatch(), self.open(source)
+        encoded = join(self.transform(stopwatch.iterate("decoding", stream), stopwatch))
         return Features(
-            np.concatenate(values), np.concatenate(present), stream.end_seconds, stream.damaged
+            self._as_steps(encoded), encoded.present, stream.end_seconds, stream.damaged
         )
 
-    def _encode_rounded(self, window: Block) -> np.ndarray:
-        if not window.present.any():
-            return np.zeros((len(window) * self.steps_per_frame, self.width), np.float16)
-        with torch.inference_mode(), fast_precision(self.device):
-            return self.encode(window).half().cpu().numpy()
+    def transform(self, decoded: Iterable[Block], stopwatch: Stopwatch) -> Iterator[Block]:
+        """Decoded blocks to features [frames, steps, width], rounded as the cache rounds."""
+        return self._in_windows(decoded, stopwatch)
+
+    def _in_windows(self, blocks: Iterable[Block], stopwatch: Stopwatch) -> Iterator[Block]:
+        for window, owned in windows(blocks, self.window_frames, self.context_frames):
+            with stopwatch.time(f"{self.modality} encoder"):
+                present = self.evidence(window)
+                values = np.zeros((len(window), self.steps_per_frame, self.width), np.float16)
+                if present.any():
+                    inputs = (torch.from_numpy(x).to(self.device) for x in (window.values, present))
+                    with torch.inference_mode(), fast_precision(self.device):
+                        values = self.encode(*inputs).half().cpu().numpy().reshape(values.shape)
+            yield Block(values, present)[owned]
+
+    def _as_steps(self, encoded: Block) -> np.ndarray:
+        return encoded.values.astype(np.float16, copy=False).reshape(-1, self.width)
 
     def fingerprint(self) -> str:
         """Changes with anything about this encoder that would change its features."""
@@ -72,3 +83,40 @@ class Encoder(nn.Module, ABC):
         for name, tensor in sorted(self.state_dict().items()):
             digest.update(name.encode() + tensor.cpu().numpy().tobytes())
         return digest.hexdigest()[:16]
+
+
+class TrainedEncoder(Encoder):
+    """Trained layers on a frozen backbone, whose output training can cache and use many times."""
+
+    def __init__(self, settings: Section, backbone: Encoder) -> None:
+        super().__init__(settings)
+        self.backbone = backbone
+        self.modality, self.steps_per_frame = backbone.modality, backbone.steps_per_frame
+
+    @abstractmethod
+    def forward(self, wide: Tensor, present: Tensor) -> Tensor:
+        """The backbone's output [clips, steps, its width] to [clips, steps, width]."""
+
+    def vary(self, wide: Tensor, rng: np.random.Generator) -> Tensor:
+        """Change one clip's backbone output [steps, its width] for training, keeping its labels."""
+        return wide
+
+    def open(self, source: Source) -> Stream:
+        return self.backbone.open(source)
+
+    def encode(self, values: Tensor, present: Tensor) -> Tensor:
+        steps = present.repeat_interleave(self.steps_per_frame)
+        return self(values.flatten(0, 1)[None], steps[None])[0]
+
+    def transform(self, decoded: Iterable[Block], stopwatch: Stopwatch) -> Iterator[Block]:
+        return self._in_windows(self.backbone.transform(decoded, stopwatch), stopwatch)
+
+    def adapt(self, wide: Features) -> Features:
+        """Exactly what `extract` would give, from the backbone's cached features."""
+        encoded = join(self._in_windows([self.by_frame(wide)], Stopwatch()))
+        return replace(wide, values=self._as_steps(encoded))
+
+    def by_frame(self, wide: Features) -> Block:
+        return Block(
+            wide.values.reshape(-1, self.steps_per_frame, self.backbone.width), wide.present
+        )

@@ -1,0 +1,43 @@
+"""Notice a file that was cut short. Scoring what is left would vouch for the part that is gone."""
+
+import av
+from av.container import InputContainer
+
+from erf_tfd.errors import MediaError
+
+# Writers may honestly end a little before the length in their header.
+TOLERANCE_BYTES = 1024
+TOLERANCE_SECONDS = 0.5
+# What writers that cannot go back to a header put there in place of a size.
+UNKNOWN_RIFF_SIZES = range(0x7FFF_0000, 0x8001_0000), range(0xFFFF_0000, 2**32)
+
+
+def check_header(header: bytes, n_bytes: int) -> None:
+    """WAV and AVI files state their size in their first eight bytes."""
+    if not header:
+        raise MediaError("the file is empty")
+    stated = int.from_bytes(header[4:8], "little")
+    if header.startswith(b"RIFF") and not any(stated in sizes for sizes in UNKNOWN_RIFF_SIZES):
+        _require(stated + 8, n_bytes, TOLERANCE_BYTES)
+
+
+def check_index(container: InputContainer, n_bytes: int) -> None:
+    """An MP4's index says where every packet lies."""
+    if "mp4" in container.format.name:
+        lasts = [stream.index_entries[-1] for stream in container.streams if stream.index_entries]
+        _require(max((entry.pos + entry.size for entry in lasts), default=0), n_bytes)
+
+
+def check_length(container: InputContainer, data_end_seconds: float) -> None:
+    """For the formats whose header states a duration, and not a guess at one."""
+    stated = (container.duration or 0) / av.time_base
+    trusted = container.format.name in ("matroska,webm", "flac", "flv")
+    if trusted and data_end_seconds < stated - TOLERANCE_SECONDS:
+        raise MediaError(
+            f"the file is truncated: it ends after {data_end_seconds:.1f} of {stated:.1f} s"
+        )
+
+
+def _require(n_needed: int, n_bytes: int, tolerance: int = 0) -> None:
+    if n_bytes + tolerance < n_needed:
+        raise MediaError(f"the file is truncated: it has {n_bytes:,} of {n_needed:,} bytes")

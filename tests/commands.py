@@ -1,0 +1,18 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+def run(*arguments, code=0, **environment):
+    """Run the installed command as a user would, and check its exit code."""
+    done = subprocess.run(
+        [Path(sys.executable).with_name("erf-tfd"), *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=os.environ | environment,
+        timeout=400,
+    )
+    assert done.returncode == code, done.stdout + done.stderr
+    assert "Traceback" not in done.stdout + done.stderr
+    return done

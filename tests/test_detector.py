@@ -1,0 +1,92 @@
+"""The shipped model, through the Python API."""
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from upath import UPath
+
+import erf_tfd
+from erf_tfd.extraction import Extractor
+from erf_tfd.forge.writer import encode_mp4
+from erf_tfd.media.source import Source
+from erf_tfd.model.checkpoint import SHIPPED_MODEL, save_model
+from erf_tfd.sample import PLANTED, make_streams, speech
+from erf_tfd.stages import Stopwatch
+
+
+def spans(result):
+    return [(s.modality, s.start_seconds, s.end_seconds) for s in result.segments]
+
+
+def near(modality, start, end, tolerance=0.1):
+    return modality, pytest.approx(start, abs=tolerance), pytest.approx(end, abs=tolerance)
+
+
+def test_the_samples_forgeries_are_found(detector, sample):
+    forged, untouched = (detector.score(sample / name) for name in ("forged.mp4", "untouched.mp4"))
+    assert (forged.verdict, untouched.verdict) == ("fake", "real")
+    assert spans(forged) == [near(m, *span) for m in PLANTED for span in PLANTED[m]]
+    assert forged.frame_scores.fused[115:130].min() > 0.5
+
+
+def test_segments_are_found_late_in_a_long_video_and_across_its_windows(detector, tmp_path):
+    # 35 s is two windows, which meet at 17.5 s.
+    planted = {"audio": [(29.9, 30.7)], "visual": [(16.8, 18.2)]}
+    (tmp_path / "a.mp4").write_bytes(encode_mp4(*make_streams(planted, np.tile(speech(), 5))))
+    result = detector.score(tmp_path / "a.mp4")
+    assert spans(result) == [near("visual", 16.8, 18.2), near("audio", 29.9, 30.7)]
+
+
+def test_a_result_does_not_depend_on_its_batch(detector, sample, tmp_path):
+    frames, samples = make_streams(PLANTED)
+    (tmp_path / "short.mp4").write_bytes(encode_mp4(frames[:77], samples[:45_000]))
+    sources = [Source(UPath(path)) for path in (tmp_path / "short.mp4", *sample.iterdir())]
+    extractions = Extractor(detector.model.encoders.values()).extract(sources, Stopwatch())
+    together = detector.score_features([e.features for e in extractions], Stopwatch())[0]
+    alone = detector.score(tmp_path / "short.mp4")
+    assert together.audio_probability == pytest.approx(alone.audio_probability, abs=1e-4)
+    assert together.visual_probability == pytest.approx(alone.visual_probability, abs=1e-4)
+    np.testing.assert_allclose(together.frame_scores.fused, alone.frame_scores.fused, atol=1e-4)
+    np.testing.assert_allclose(together.proposals[:3], alone.proposals[:3], atol=1e-4)
+
+
+def test_a_missing_stream_is_not_evidence(detector, tmp_path):
+    soundfile.write(tmp_path / "a.wav", speech(), 16_000)
+    result = detector.score(tmp_path / "a.wav")
+    assert (result.verdict, result.visual_probability) == ("real", None)
+    assert result.notes == ("no picture",)
+
+
+def test_silence_is_no_verdict(detector, tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.zeros(32_000), 16_000)
+    result = detector.score(tmp_path / "a.wav")
+    assert (result.verdict, result.notes) == ("unknown", ("no audible sound", "no picture"))
+
+
+@pytest.mark.parametrize("n_samples", [1, 700])
+def test_a_moment_of_sound_is_scored(detector, tmp_path, n_samples):
+    soundfile.write(tmp_path / "a.wav", speech()[16_000:][:n_samples], 16_000)
+    assert detector.score(tmp_path / "a.wav").duration_seconds == n_samples / 16_000
+
+
+def test_an_unreadable_file_raises_with_its_cause(detector, tmp_path):
+    with pytest.raises(erf_tfd.MediaError, match=r"a\.mp4.*No such file"):
+        detector.score(tmp_path / "a.mp4")
+
+
+def test_the_shipped_weights_are_small():
+    assert sum(path.stat().st_size for path in SHIPPED_MODEL.iterdir()) < 20e6
+
+
+def test_a_model_folder_loads_whole_or_not_at_all(detector, tmp_path):
+    with pytest.raises(erf_tfd.UsageError, match="erf-tfd train"):
+        erf_tfd.load_model(tmp_path)
+    save_model(detector.model, UPath(tmp_path))
+    state = torch.get_rng_state()
+    assert erf_tfd.load_model(tmp_path).model.identify() == detector.model.identify()
+    assert torch.equal(state, torch.get_rng_state())
+    weights = tmp_path / "weights.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-4])
+    with pytest.raises(erf_tfd.UsageError, match="damaged"):
+        erf_tfd.load_model(tmp_path)

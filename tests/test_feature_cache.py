@@ -1,0 +1,71 @@
+import copy
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+from upath import UPath
+
+from erf_tfd.extraction import Extractor
+from erf_tfd.media.source import Source
+from erf_tfd.stages import Stopwatch
+from tests.files import beep, write_media
+
+
+@pytest.fixture
+def source(tmp_path):
+    video = write_media(tmp_path / "a.mp4", sound_spans=())
+    soundfile.write(tmp_path / "a.wav", beep(8000), 8000)
+    return Source(UPath(video), UPath(tmp_path / "a.wav"), "whole")
+
+
+def extract(model, source, cache):
+    """The features, and the modalities that had to be encoded."""
+    stopwatch = Stopwatch()
+    [extraction] = Extractor(model.encoders.values(), UPath(cache)).extract([source], stopwatch)
+    return extraction.features, {m for m in model.encoders if f"{m} encoder" in stopwatch.seconds}
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_second_run_extracts_nothing_and_gives_the_same(detector, source, tmp_path, remote):
+    cache = f"memory://{tmp_path.name}" if remote else tmp_path / "cache [1]"
+    (fresh, first), (cached, second) = (extract(detector.model, source, cache) for _ in range(2))
+    assert (first, second) == ({"audio", "visual"}, set())
+    for modality in fresh:
+        np.testing.assert_equal(vars(fresh[modality]), vars(cached[modality]))
+        assert cached[modality].values.dtype == np.float16
+
+
+def test_each_change_extracts_only_what_it_touches(detector, source, tmp_path):
+    model, cache = copy.deepcopy(detector.model), tmp_path / "cache"
+    extract(model, source, cache)
+    model.network.audio.classifier.linear.bias.data += 1
+    assert extract(model, source, cache)[1] == set()
+    model.visual.output[0].bias.data += 1
+    assert extract(model, source, cache)[1] == {"visual"}
+    os.utime(source.sidecar, (1, 1))
+    assert extract(model, source, cache)[1] == {"audio"}
+    os.utime(source.path, (1, 1))
+    assert extract(model, source, cache)[1] == {"audio", "visual"}
+    tracked, _ = extract(model, Source(source.path, source.sidecar, "track"), cache)
+    assert not tracked["visual"].present.any()
+
+
+@pytest.mark.parametrize("damage", ["truncated", "overwritten"])
+def test_a_damaged_shard_is_extracted_again(detector, source, tmp_path, damage):
+    extract(detector.model, source, tmp_path / "cache")
+    [shard] = (tmp_path / "cache").glob("audio-*/*.parquet")
+    content = shard.read_bytes()
+    rest = b"" if damage == "truncated" else bytes(50) + content[5050:]
+    shard.write_bytes(content[:5000] + rest)
+    assert extract(detector.model, source, tmp_path / "cache")[1] == {"audio"}
+    assert extract(detector.model, source, tmp_path / "cache")[1] == set()
+
+
+def test_shards_open_in_plain_pandas(detector, source, tmp_path):
+    features, _ = extract(detector.model, source, tmp_path / "cache")
+    [folder] = (tmp_path / "cache").glob("visual-*")
+    row = pd.read_parquet(folder).iloc[0]
+    assert row.source == str(source.path)
+    np.testing.assert_equal(row.features.reshape(-1, row.width), features["visual"].values)
