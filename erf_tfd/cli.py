@@ -65,7 +65,7 @@ def score(
     workers: Workers = None,
 ) -> None:
     """Score videos, and write a results table and a submission."""
-    _require(inputs)
+    _require_videos(inputs)
     from erf_tfd import flows, terminal
 
     summary = flows.score(
@@ -96,7 +96,7 @@ def extract(
     workers: Workers = None,
 ) -> None:
     """Cache videos' features, without scoring them."""
-    _require(inputs)
+    _require_videos(inputs)
     from erf_tfd import flows, terminal
 
     summary = flows.extract([*inputs], cache, model, split, face, device, workers)
@@ -177,6 +177,13 @@ def _require(locations: list[str]) -> None:
 
     for location in locations:
         locate_existing(location)
+
+
+def _require_videos(inputs: list[str]) -> None:
+    from erf_tfd.datasets.inputs import locate_input
+
+    for location in inputs:
+        locate_input(location)
 
 
 def main() -> None:

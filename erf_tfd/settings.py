@@ -108,12 +108,14 @@ class TrainingSettings(Section):
     encoder_clips: PositiveInt
     """The most clips that the encoders train on. Each takes about 0.3 MB of cache a second."""
     encoder_batch_size: PositiveInt
+    encoder_edge_weight: dict[Modality, NonNegativeFloat]
     encoder_learning_rate: PositiveFloat
     epochs: PositiveInt
     batch_size: PositiveInt
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
     frame_weight: NonNegativeFloat
+    edge_weight: NonNegativeFloat
     modal_boundary_weight: NonNegativeFloat
     contrastive_weight: NonNegativeFloat
     contrastive_margin: NonNegativeFloat

@@ -22,15 +22,17 @@ SIDECAR_SUFFIXES = (".wav", ".flac", ".WAV", ".FLAC")
 
 
 def find_files(folder: UPath, suffixes: Collection[str] = MEDIA_SUFFIXES) -> list[UPath]:
-    """The files at any depth, in order. Hidden ones, such as macOS's `._clip.mp4`, are left out."""
-    found: list[UPath] = []
+    return sorted(walk_files(folder, suffixes), key=str)
+
+
+def walk_files(folder: UPath, suffixes: Collection[str] = MEDIA_SUFFIXES) -> Iterator[UPath]:
+    """The files at any depth. Hidden ones, such as macOS's `._clip.mp4`, are left out."""
     walk = _walk_locally(str(folder)) if is_local(folder) else folder.fs.walk(folder.path)
     for parent, folders, names in walk:
         folders[:] = [name for name in folders if not name.startswith(".")]
         below = folder / parent[len(folder.path) :].lstrip("/" + os.sep)
         paths = (below / name for name in names if not name.startswith("."))
-        found.extend(path for path in paths if path.suffix.lower() in suffixes)
-    return sorted(found, key=str)
+        yield from (path for path in paths if path.suffix.lower() in suffixes)
 
 
 def _walk_locally(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from upath import UPath
 
-from erf_tfd.datasets.files import find_files, pair_sidecars
+from erf_tfd.datasets.files import find_files, pair_sidecars, walk_files
 from erf_tfd.datasets.layouts import Layout, below, find_splits
 from erf_tfd.errors import UsageError
 from erf_tfd.media.source import FaceMode, Source
@@ -35,10 +35,10 @@ def list_videos(
     """Each input is a file, a folder, a data set's root, or a text or CSV list."""
     found: dict[UPath, tuple[str, Layout] | None] = {}
     roots: list[UPath] = []
-    for given in map(locate_existing, inputs):
+    for given in map(locate_input, inputs):
         paths = _expand(given, split)
         if not paths:
-            raise UsageError(f"{given} has no video or sound files")
+            raise UsageError(f"{given} lists no video or sound files")
         found |= paths
         roots += [given] if given.is_dir() else {path.parent for path in paths}
     if not roots:
@@ -54,6 +54,14 @@ def list_videos(
         source = Source(path, sidecar, "whole" if layout and face == "auto" else face)
         videos.append(Video(source, name, printable(listed_name), layout))
     return videos
+
+
+def locate_input(location: Location) -> UPath:
+    """Refuse a missing path or an empty folder, without listing all of a large one."""
+    given = locate_existing(location)
+    if given.is_dir() and next(walk_files(given), None) is None:
+        raise UsageError(f"{given} has no video or sound files")
+    return given
 
 
 def _expand(given: UPath, split_name: str | None) -> dict[UPath, tuple[str, Layout] | None]:

@@ -10,9 +10,10 @@ from erf_tfd.model.steps import Steps
 
 
 class FrameClassifier(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, bias: float = 0.0) -> None:
         super().__init__()
         self.linear = nn.Linear(width, 1)
+        nn.init.constant_(self.linear.bias, bias)
 
     def forward(self, x: Steps) -> Steps:
         """One logit a step, at the modality's own rate."""

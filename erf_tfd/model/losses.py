@@ -42,6 +42,7 @@ def losses(
             "frame": weights.frame_weight * frame_loss(logits, segments[m] * rate),
             "boundary": weights.modal_boundary_weight
             * boundary_loss(localized.maps[m], segments[m], fused.memories[m].mask),
+            "edge": weights.edge_weight * edge_loss(classified.edge_logits[m], segments[m] * rate),
             "classification": classification,
             "regression": weights.regression_weight * regression,
             "reconstruction": weights.reconstruction_weight
@@ -61,6 +62,13 @@ def frame_loss(logits: Steps, segments: Tensor) -> Tensor:
     targets = step_targets(segments, logits.length)
     errors = F.binary_cross_entropy_with_logits(logits.values[..., 0], targets, reduction="none")
     return masked_mean(errors, logits.mask)
+
+
+def edge_loss(logits: Steps, segments: Tensor) -> Tensor:
+    """A step's target is how much more or less forged it is than the step before."""
+    targets = step_targets(segments, logits.length).diff(dim=1).abs()
+    errors = F.binary_cross_entropy_with_logits(logits.values[:, 1:, 0], targets, reduction="none")
+    return masked_mean(errors, logits.mask[:, 1:] & logits.mask[:, :-1])
 
 
 def boundary_loss(maps: Tensor, segments: Tensor, mask: Tensor) -> Tensor:

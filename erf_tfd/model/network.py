@@ -31,6 +31,8 @@ class Fused:
 class Classified:
     logits: dict[Modality, Steps]
     """At each modality's own rate."""
+    edge_logits: dict[Modality, Steps]
+    """Likewise: that a segment starts or ends here."""
     frame_logits: dict[Modality, Steps]
     anomaly: Tensor
 
@@ -53,9 +55,10 @@ class Branch(nn.Module):
         window_steps = settings.window_frames * steps_per_frame
         self.enhancement = FeatureEnhancement(width, n_heads, settings.n_levels, window_steps)
         self.classifier = FrameClassifier(width)
+        self.edge_classifier = FrameClassifier(width, bias=-4.0)
         self.boundary = BoundaryModule(width + 1, boundary)
         self.gate = BoundaryGate(width + 1, boundary.n_durations)
-        self.head = Head(width, 2 + boundary.n_durations, settings.n_levels)
+        self.head = Head(width, 3 + boundary.n_durations, settings.n_levels)
         self.common_space = nn.Linear(width, width // 4)  # For the contrastive loss.
 
 
@@ -82,7 +85,8 @@ class Network(nn.Module):
         logits = {m: self.branches[m].classifier(levels[0]) for m, levels in fused.levels.items()}
         by_frame = {m: logits[m].pooled(self.branches[m].steps_per_frame) for m in logits}
         anomaly = late_fusion(by_frame.values(), self.settings.late_fusion)
-        return Classified(logits, by_frame, anomaly)
+        edges = {m: self.branches[m].edge_classifier(fused.levels[m][0]) for m in logits}
+        return Classified(logits, edges, by_frame, anomaly)
 
     def localize(self, fused: Fused, classified: Classified) -> Localized:
         branches = {m: self.branches[m] for m in fused.levels}
@@ -100,7 +104,8 @@ class Network(nn.Module):
             own, other = classified.logits[m], _other(classified.frame_logits, m)
             by_frame = torch.cat([F.tanh(other / 2), fused_maps.mean(dim=1).mT], dim=-1)
             shared = by_frame.repeat_interleave(branch.steps_per_frame, dim=1)
-            cues = own.holding(torch.cat([F.tanh(own.values / 2), shared], dim=-1))
+            edges = classified.edge_logits[m].values.sigmoid()
+            cues = own.holding(torch.cat([F.tanh(own.values / 2), edges, shared], dim=-1))
             points[m] = branch.head(fused.levels[m], cues)
         return Localized(maps, fused_maps, points)
 

@@ -6,22 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from erf_tfd.hardware import fast_precision
 from erf_tfd.model.blocks import CONTRAST_RADIUS_FRAMES, TemporalConv
 from erf_tfd.model.encoders.encoder import Encoder, TrainedEncoder
-from erf_tfd.model.losses import frame_loss
-from erf_tfd.model.steps import Steps, masked_mean
-from erf_tfd.model.targets import pad_segments, step_targets
+from erf_tfd.model.losses import edge_loss, frame_loss
+from erf_tfd.model.steps import Steps
+from erf_tfd.model.targets import pad_segments
 from erf_tfd.progress import console, track
 from erf_tfd.settings import TrainingSettings
 from erf_tfd.training.cached import CachedClip
 from erf_tfd.training.loop import Optimiser, random_stretch
 
 PROBE_WIDTH = 64
-EDGE_WEIGHT = 4.0
 
 
 class Probe(nn.Module):
@@ -44,14 +42,10 @@ class Probe(nn.Module):
         logits = torch.cat([self.alone(contrasted.values), self.output(x.values)], dim=-1)
         return [x.holding(column) for column in logits.float().split(1, dim=-1)]
 
-    def loss(self, features: Steps, segments: Tensor) -> Tensor:
+    def loss(self, features: Steps, segments: Tensor, edge_weight: float) -> Tensor:
         alone, in_context, edge = self(features)
-        edges = step_targets(segments, features.length).diff(dim=1).abs()
-        errors = F.binary_cross_entropy_with_logits(edge.values[:, 1:, 0], edges, reduction="none")
-        edge_loss = masked_mean(errors, features.mask[:, 1:] & features.mask[:, :-1])
-        return (
-            frame_loss(alone, segments) + frame_loss(in_context, segments) + EDGE_WEIGHT * edge_loss
-        )
+        frames = frame_loss(alone, segments) + frame_loss(in_context, segments)
+        return frames + edge_weight * edge_loss(edge, segments)
 
 
 def train_encoder(
@@ -80,7 +74,8 @@ def train_encoder(
             if inputs.mask.sum() < 2:  # Batch norm needs two.
                 continue
             with fast_precision(encoder.device):
-                loss = probe.loss(Steps(encoder(*inputs), inputs.mask), segments)
+                features = Steps(encoder(*inputs), inputs.mask)
+                loss = probe.loss(features, segments, settings.encoder_edge_weight[modality])
             total += optimiser.step(loss)
         console.print(f"{title}: loss {total / n_batches:.3f}")
     both.eval()

@@ -68,6 +68,7 @@ def _train_once(
         ],
         (settings.encoder_epochs[modality], settings.clip_frames[modality], settings.seed),
         (settings.encoder_batch_size, settings.encoder_learning_rate, settings.weight_decay),
+        settings.encoder_edge_weight[modality],
     )
     name = hashlib.sha256(ascii(recipe).encode()).hexdigest()[:16]
     path = cache / "encoders" / f"{modality}-{name}.safetensors"

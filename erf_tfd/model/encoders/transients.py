@@ -7,24 +7,41 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-N_BANDS = 8
+from erf_tfd.clock import SAMPLE_RATE_HZ
+
 N_MOMENTS = 8
 """In each step."""
-WIDTH = N_BANDS * N_MOMENTS
-FFT_SAMPLES = 128
-SURROUNDING_MOMENTS = 25
+N_BANDS = 4
+CLICK_BANDS_HZ = ((0, 7800), (3000, 7800), (5500, 7800))
+WIDTH = N_BANDS * N_MOMENTS + len(CLICK_BANDS_HZ) * (N_MOMENTS + 1)
 
 
 def measure_transients(samples: Tensor, step_samples: int) -> Tensor:
-    """[steps, 64]: for each moment and band, the log power above that of its surroundings."""
+    """[steps, WIDTH], from samples of unit variance."""
     hop = step_samples // N_MOMENTS
-    padded = F.pad(samples, ((FFT_SAMPLES - hop) // 2,) * 2)
-    window = torch.hann_window(FFT_SAMPLES, device=samples.device)
-    spectrum = torch.stft(
-        padded, FFT_SAMPLES, hop, window=window, center=False, return_complex=True
-    )
+    levels = _level_changes(samples, hop).T.reshape(-1, N_BANDS * N_MOMENTS)
+    clicks = _clicks(samples, hop).unflatten(1, (-1, N_MOMENTS)).transpose(0, 1)
+    return torch.cat([levels, clicks.flatten(1), clicks.amax(dim=2)], dim=1)
+
+
+def _level_changes(samples: Tensor, hop: int, n_fft: int = 128) -> Tensor:
+    """[bands, moments]: the log power above that of the 60 ms around."""
+    padded = F.pad(samples, ((n_fft - hop) // 2,) * 2)
+    window = torch.hann_window(n_fft, device=samples.device)
+    spectrum = torch.stft(padded, n_fft, hop, window=window, center=False, return_complex=True)
     levels = (spectrum[1:].abs().square() + 1e-5).log().unflatten(0, (N_BANDS, -1)).mean(dim=1)
-    usual = F.avg_pool1d(
-        levels, SURROUNDING_MOMENTS, 1, SURROUNDING_MOMENTS // 2, count_include_pad=False
-    )
-    return (levels - usual).T.reshape(-1, WIDTH)
+    return levels - F.avg_pool1d(levels, 25, 1, 12, count_include_pad=False)
+
+
+def _clicks(samples: Tensor, hop: int, n_fft: int = 1024) -> Tensor:
+    """[bands, moments]: the peaks that remain once the voice's own spectrum is flattened."""
+    window = torch.hann_window(n_fft, device=samples.device)
+    spectrum = torch.stft(samples, n_fft, window=window, pad_mode="constant", return_complex=True)
+    power = F.avg_pool2d(spectrum.abs().square()[None], (17, 3), 1, (8, 1), count_include_pad=False)
+    hertz = torch.fft.rfftfreq(n_fft, 1 / SAMPLE_RATE_HZ, device=samples.device)
+    bands = torch.stack([(low <= hertz) & (hertz < high) for low, high in CLICK_BANDS_HZ])
+    # Scaled so that steady noise comes out with unit variance, and so peaks near 2.
+    gains = (bands * window.square().sum() / bands.float().mean(dim=1, keepdim=True)).sqrt()
+    flat = spectrum / (power + 1e-4).sqrt() * gains[..., None]
+    residual = torch.istft(flat, n_fft, window=window, length=len(samples))
+    return F.relu(residual.abs().unflatten(1, (-1, hop)).amax(dim=2) - 3)
