@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from erf_tfd.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME, Modality, Span
+from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME, Modality, Span
 from erf_tfd.errors import MediaError, UsageError
 from erf_tfd.forge import picture, sound
 from erf_tfd.forge.camera import film
@@ -20,6 +20,9 @@ from erf_tfd.media.source import Source
 KIND_SHARES: dict[Kind, float] = {"sound": 0.45, "video": 0.43, "still": 0.12}
 FORGED_SHARE = 0.65
 """For each stream that a clip has."""
+HARD_JOIN_SHARE = 0.5
+SPLICE_SHARE = 0.35
+"""Of hard joins. With no generator's traces between them, the joins are all there is to find."""
 MUTED_SHARE = 0.6
 """Of clips with a picture. Their voices are few, and sound is the dearer stream to encode."""
 SHORTEST_FRAMES = FRAME_RATE_HZ
@@ -39,12 +42,7 @@ def make_clip(material: Material, rng: np.random.Generator) -> tuple[Clip, bytes
     clip = _genuine_clip(material, rng)
     frames = samples = None
     if clip.samples is not None:
-        samples = clip.samples
-        generator = _plan(clip, "audio", sound.speaking(samples), sound.GENERATOR_SHARES, rng)
-        samples = sound.forge_sound(
-            samples, clip.spans["audio"], generator, rng, material.sentences
-        )
-        samples = sound.degrade_sound(samples, rng)
+        samples = sound.degrade_sound(_forge_sound(clip, clip.samples, material, rng), rng)
     if clip.footage is not None:
         anywhere = np.ones(len(clip.footage.frames), bool)
         generator = _plan(clip, "visual", anywhere, picture.GENERATOR_SHARES, rng)
@@ -58,6 +56,20 @@ def make_clip(material: Material, rng: np.random.Generator) -> tuple[Clip, bytes
         sound_rate_hz=int(rng.choice([16_000, 32_000, 44_100, 48_000])),
         sound_bits_per_second=int(rng.choice([32_000, 48_000, 64_000, 96_000])),
     )
+
+
+def _forge_sound(
+    clip: Clip, samples: np.ndarray, material: Material, rng: np.random.Generator
+) -> np.ndarray:
+    generator = _plan(clip, "audio", sound.speaking(samples), sound.GENERATOR_SHARES, rng)
+    spans, [editing] = clip.spans["audio"], rng.spawn(1)
+    if not spans or editing.random() >= HARD_JOIN_SHARE:
+        return sound.forge_sound(samples, spans, generator, rng, material.sentences)
+    # Only a short span leaves enough other words to paste in.
+    longest = max(end - start for start, end in spans) * SAMPLE_RATE_HZ
+    if longest < len(samples) / 3 and editing.random() < SPLICE_SHARE:
+        generator = clip.generators[-1] = "splice"
+    return sound.forge_sound(samples, spans, generator, rng, material.sentences, joins="hard")
 
 
 def _plan(

@@ -1,6 +1,7 @@
 """Replace stretches of speech, and vary the recording around them."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -11,8 +12,8 @@ from erf_tfd.forge.synthesis import speak
 from erf_tfd.forge.vocoders import mel_vocoder, world_vocoder
 
 GENERATOR_SHARES = {"mel": 0.45, "world": 0.3, "piper": 0.25}
-HARD_JOIN_SHARE = 0.5
-"""The other clips get a short fade, centred on each labelled boundary, which leaves no click."""
+OTHER_WORDS_SHARES = {"faded": 0.25, "hard": 0.7}
+"""How often a vocoder is given other words of the recording, and not the words that it replaces."""
 CONTEXT_SAMPLES = SAMPLE_RATE_HZ // 10
 """Rendered on either side of a span, so that the generator's own edges stay out of the clip."""
 
@@ -29,33 +30,36 @@ def forge_sound(
     generator: str,
     rng: np.random.Generator,
     sentences: Sequence[str] = (),
+    joins: Literal["faded", "hard"] = "faded",
 ) -> np.ndarray:
+    """A faded join is short, is centred on the labelled boundary, and leaves no click."""
     padded = np.pad(samples, CONTEXT_SAMPLES)
     forged = padded.copy()
-    hard_joins = rng.spawn(1)[0].random() < HARD_JOIN_SHARE
     for span in spans:
         start, end = (round(seconds * SAMPLE_RATE_HZ) for seconds in span)
         region = slice(start, end + 2 * CONTEXT_SAMPLES)
         original = padded[region]
         if generator == "piper":
             fake = _match_colour(speak(len(original), sentences, rng), samples)
+        elif generator == "splice":
+            fake = _elsewhere(padded, region, rng)
         else:
             vocoder = mel_vocoder if generator == "mel" else world_vocoder
-            other_words = rng.random() < 0.25
-            fake = vocoder(_elsewhere(padded, len(original), rng) if other_words else original, rng)
+            other_words = rng.random() < OTHER_WORDS_SHARES[joins]
+            fake = vocoder(_elsewhere(padded, region, rng) if other_words else original, rng)
         fake = fake * original.std() / (fake.std() + 1e-9)
         ticks = np.arange(len(original))
         depth = np.minimum(ticks, ticks[::-1]) - CONTEXT_SAMPLES
-        share = np.clip(0.5 + depth / (1 if hard_joins else rng.integers(16, 200)), 0, 1)
+        share = np.clip(0.5 + depth / (1 if joins == "hard" else rng.integers(16, 200)), 0, 1)
         forged[region] += share * (fake - forged[region])
     return forged[CONTEXT_SAMPLES:-CONTEXT_SAMPLES]
 
 
-def _elsewhere(samples: np.ndarray, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+def _elsewhere(samples: np.ndarray, region: slice, rng: np.random.Generator) -> np.ndarray:
+    """The loudest of a few stretches as long as the region."""
+    n_samples = region.stop - region.start
     starts = rng.integers(len(samples) - n_samples + 1, size=4)
-    return max(
-        (samples[start : start + n_samples] for start in starts), key=lambda s: abs(s).mean()
-    )
+    return max((samples[start:][:n_samples] for start in starts), key=lambda s: abs(s).mean())
 
 
 def _match_colour(fake: np.ndarray, genuine: np.ndarray) -> np.ndarray:

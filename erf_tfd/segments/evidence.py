@@ -20,14 +20,17 @@ class Evidence:
     frame_scores: np.ndarray
     """[frames], NaN where the stream has no evidence."""
     proposals: np.ndarray
+    strongest_edge: float = 0.0
+    """The highest probability that a segment starts or ends at any one step."""
 
 
 def stitch(windows: Sequence[Evidence]) -> Evidence:
     """Join the parts that each window answers for. A segment across them comes out once, whole."""
     scores = np.concatenate([window.frame_scores for window in windows])
     proposals = ranked(*(window.proposals for window in windows))
+    strongest_edge = max(window.strongest_edge for window in windows)
     if len(windows) == 1:
-        return Evidence(scores, proposals)
+        return Evidence(scores, proposals, strongest_edge)
     for start, end in _long_runs(scores):
         span = np.array([start, end]) / FRAME_RATE_HZ
         lengths = proposals[:, END] - proposals[:, START]
@@ -40,7 +43,7 @@ def stitch(windows: Sequence[Evidence]) -> Evidence:
             whole = np.array([[max(best[SCORE], np.nanmean(scores[start:end])), *span]])
             proposals[within, SCORE] *= 0.2
             proposals = ranked(whole, proposals)
-    return Evidence(scores, proposals)
+    return Evidence(scores, proposals, strongest_edge)
 
 
 def _long_runs(scores: np.ndarray) -> list[tuple[int, int]]:

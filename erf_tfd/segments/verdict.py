@@ -2,7 +2,6 @@
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.ndimage import uniform_filter1d
 from scipy.special import expit, logit
 
 from erf_tfd.clock import Modality
@@ -10,25 +9,25 @@ from erf_tfd.segments.erf import Tree, statistics
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.proposals import SCORE
 
-PEAK_FRAMES = 5
 
+def suspicion(evidence: Evidence) -> float:
+    """The mean of two logits: the best proposal's and the strongest edge's.
 
-def signs(evidence: Evidence) -> np.ndarray:
-    """The logits of the best proposal's score and of the most suspect fifth of a second."""
-    peak = uniform_filter1d(
-        np.nan_to_num(evidence.frame_scores), PEAK_FRAMES, mode="constant"
-    ).max()
-    return logit(np.clip([evidence.proposals[0, SCORE], peak], 1e-5, 1 - 1e-5))
+    Their weights are not fitted. A fit favours the proposal, which is the better sign on the
+    training generators, but edges carry over far better to other generators and recordings.
+    """
+    signs = evidence.proposals[0, SCORE], evidence.strongest_edge
+    return float(logit(np.clip(signs, 1e-5, 1 - 1e-5)).mean())
 
 
 class Calibration(BaseModel, frozen=True):
-    """A logistic regression on `signs`. The default gives the best proposal's score as it is."""
+    """A logistic regression on `suspicion`."""
 
-    weights: tuple[float, float] = (1.0, 0.0)
+    slope: float = 1.0
     bias: float = 0.0
 
     def probability(self, evidence: Evidence) -> float:
-        return float(expit(signs(evidence) @ self.weights + self.bias))
+        return float(expit(self.slope * suspicion(evidence) + self.bias))
 
 
 class Decision(BaseModel, frozen=True):

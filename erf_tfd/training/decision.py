@@ -1,41 +1,49 @@
 """The last stage: fit ERF's tree, the probabilities and the threshold on validation clips."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES
+from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality, Span
 from erf_tfd.datasets.labels import Label
 from erf_tfd.segments import erf
 from erf_tfd.segments.aggregate import Findings
-from erf_tfd.segments.verdict import Calibration, Decision, signs
+from erf_tfd.segments.evidence import Evidence
+from erf_tfd.segments.verdict import Calibration, Decision, suspicion
 
 WHOLE_SHARE = 0.9
 """A stream is wholly fake when one segment covers this much of it."""
+
+
+@dataclass(frozen=True)
+class _Stream:
+    modality: Modality
+    evidence: Evidence
+    spans: list[Span]
+
+    @property
+    def wholly_fake(self) -> bool:
+        seconds = np.isfinite(self.evidence.frame_scores).sum() / FRAME_RATE_HZ
+        return any(end - start >= WHOLE_SHARE * seconds for start, end in self.spans)
 
 
 def fit_decision(
     findings: Sequence[Findings], labels: Sequence[Label], false_alarm_rate: float
 ) -> Decision:
     streams = [
-        (modality, evidence, label.segments(modality))
+        _Stream(modality, evidence, label.segments(modality))
         for found, label in zip(findings, labels, strict=True)
         for modality, evidence in found.evidence.items()
     ]
+    # A wholly fake stream has no edges, and is the tree's to find.
     calibrations = {
-        modality: fit_calibration(
-            np.array([signs(evidence) for m, evidence, _ in streams if m == modality]),
-            np.array([bool(spans) for m, _, spans in streams if m == modality]),
-        )
-        for modality in MODALITIES
+        m: _fit_calibration([s for s in streams if s.modality == m and not s.wholly_fake])
+        for m in MODALITIES
     }
-    wholes = [
-        any((b - a) * FRAME_RATE_HZ >= WHOLE_SHARE * len(evidence.frame_scores) for a, b in spans)
-        for _, evidence, spans in streams
-    ]
-    tree = fit_tree([erf.statistics(evidence) for _, evidence, _ in streams], wholes)
+    tree = fit_tree([erf.statistics(s.evidence) for s in streams], [s.wholly_fake for s in streams])
     decision = Decision(calibrations=calibrations, tree=tree)
     genuine = [
         max(decision.probabilities(m, evidence)[0] for m, evidence in found.evidence.items())
@@ -46,18 +54,15 @@ def fit_decision(
     return decision.model_copy(update={"threshold": max(0.5, float(needed))})
 
 
-def fit_calibration(inputs: np.ndarray, is_fake: np.ndarray) -> Calibration:
-    """Logistic regression with no negative weight: more evidence must never lower a probability."""
-    if len(set(is_fake.tolist())) < 2:
+def _fit_calibration(streams: Sequence[_Stream]) -> Calibration:
+    is_fake = [bool(stream.spans) for stream in streams]
+    if len(set(is_fake)) < 2:
         return Calibration()
-    sides = np.where(is_fake, 1, -1)
-
-    def cost(parameters: np.ndarray) -> float:
-        margins = sides * (inputs @ parameters[:2] + parameters[2])
-        return np.logaddexp(0, -margins).sum() + ((parameters[:2] - 0.5) ** 2).sum()
-
-    best = minimize(cost, np.array([0.5, 0.5, 0.0]), bounds=[(0, None), (0, None), (None, None)]).x
-    return Calibration(weights=(best[0], best[1]), bias=best[2])
+    inputs = [[suspicion(stream.evidence)] for stream in streams]
+    fitted = LogisticRegression(class_weight="balanced").fit(inputs, is_fake)
+    # On a few clips the fit can come out backwards, and more evidence must never clear a video.
+    slope, bias = fitted.coef_.item(), fitted.intercept_.item()
+    return Calibration(slope=slope, bias=bias) if slope > 0 else Calibration()
 
 
 def fit_tree(statistics: Sequence[dict[str, float]], wholly_fake: Sequence[bool]) -> erf.Tree:
