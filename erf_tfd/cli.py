@@ -131,7 +131,7 @@ def evaluate(
     labels: Annotated[str, Option(metavar="DATASET", help="A data set's root or label file.")],
     protocol: Annotated[
         Literal["ddl-av", "av1m", "lav-df"] | None,
-        Option(help="[default: the data set's own; ddl-av for a label file]"),
+        Option(help="[default: the data set's own]"),
     ] = None,
     threshold: Annotated[
         float | None,

@@ -15,8 +15,11 @@ Location = str | Path | UPath
 
 def locate(location: Location) -> UPath:
     """Make a location absolute. A link keeps its own name, which is the one that users know."""
-    path = UPath(location)
-    return UPath(os.path.abspath(Path(str(path)).expanduser())) if is_local(path) else path  # noqa: PTH100
+    try:
+        path = UPath(location)
+    except (ValueError, ImportError) as error:
+        raise UsageError(f"{location} is not a path or a URL that can be read: {error}") from error
+    return UPath(os.path.abspath(os.path.expanduser(str(path)))) if is_local(path) else path  # noqa: PTH100, PTH111
 
 
 def is_local(path: UPath) -> bool:

@@ -65,9 +65,10 @@ def test_silence_is_no_verdict(detector, tmp_path):
 
 
 @pytest.mark.parametrize("n_samples", [1, 700])
-def test_a_moment_of_sound_is_scored(detector, tmp_path, n_samples):
+def test_a_moment_of_sound_is_no_verdict(detector, tmp_path, n_samples):
     soundfile.write(tmp_path / "a.wav", speech()[16_000:][:n_samples], 16_000)
-    assert detector.score(tmp_path / "a.wav").duration_seconds == n_samples / 16_000
+    result = detector.score(tmp_path / "a.wav")
+    assert (result.verdict, result.duration_seconds) == ("unknown", n_samples / 16_000)
 
 
 def test_an_unreadable_file_raises_with_its_cause(detector, tmp_path):

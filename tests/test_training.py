@@ -38,7 +38,7 @@ learning_rate = 3e-3
 """
 
 
-@pytest.mark.parametrize("generator", SOUND_GENERATORS)
+@pytest.mark.parametrize("generator", [*SOUND_GENERATORS, "splice"])
 def test_forged_sound_differs_within_its_label_and_nowhere_else(generator):
     genuine = speech()
     forged = forge_sound(genuine, [(1.0, 1.5)], generator, np.random.default_rng(0))

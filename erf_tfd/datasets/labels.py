@@ -9,6 +9,11 @@ from upath import UPath
 from erf_tfd.clock import Modality, Span
 from erf_tfd.errors import UsageError, explain
 
+LABEL_KEYS = {
+    "modify_type",
+    "fake_periods",
+    *(f"{m}fake_segments" for m in ("", "audio_", "visual_")),
+}
 GENUINE_TYPES = ("real", "real_audio_real_visual")
 
 
@@ -29,12 +34,16 @@ class Label(BaseModel, frozen=True):
     visual_fake_segments: list[Segment] = []
     fake_segments: list[Segment] = []
     """The truth for evaluation. DDL-AV lists the sound's, then the picture's, overlaps unmerged."""
+    fake_periods: list[Segment] | None = None
+    """LAV-DF's name for it."""
 
     @model_validator(mode="before")
     @classmethod
     def _complete(cls, record: Any) -> Any:
         if not isinstance(record, dict):
             return record
+        if not LABEL_KEYS & record.keys():
+            raise ValueError(f"a record needs one of: {', '.join(sorted(LABEL_KEYS))}")
         record = {key: value for key, value in record.items() if value is not None}
         if "fake_periods" in record:  # LAV-DF has one list, and a flag for each modality.
             periods = record["fake_segments"] = record["fake_periods"]

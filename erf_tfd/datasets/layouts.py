@@ -47,11 +47,14 @@ def find_splits(root: UPath, only: str | None = None) -> list[Split]:
         Split(name, "ddl-av", root / f"{name}_data", root / f"{name}_metadata_workshop")
         for name in SPLIT_NAMES
     ]
-    if not any(split.metadata.exists() for split in splits):
+    # A folder that merely has a `test_data` in it is no data set, unless a split is asked for.
+    if not any(split.metadata.exists() or (only and split.media.exists()) for split in splits):
         splits = [
             Split(name, "av1m", root / name, root / f"{name}_metadata.json") for name in SPLIT_NAMES
         ]
-        if not any(split.metadata.exists() for split in splits):
+        if not any(
+            path.exists() for path in (root / "test_files.txt", *(s.metadata for s in splits))
+        ):
             splits = []
     splits = [split for split in splits if split.media.exists() or split.metadata.exists()]
     if only is None:

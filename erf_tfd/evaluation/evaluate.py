@@ -13,6 +13,12 @@ from erf_tfd.evaluation.metrics import Metrics, measure
 from erf_tfd.evaluation.protocols import PROTOCOLS, ProtocolName
 from erf_tfd.outputs.run import RUN_FILE
 from erf_tfd.outputs.submission import Prediction, read_predictions
+from erf_tfd.progress import console
+
+AV1M_TYPES = ("real", "audio_modified", "visual_modified", "both_modified")
+
+Pairs = list[tuple[str | None, Label]]
+"""Each label, with its key in the submission."""
 
 
 def evaluate(
@@ -24,25 +30,27 @@ def evaluate(
     """
     predicted = read_predictions(predictions)
     splits, own_protocol = _read_splits(labels)
-    paired = [(_pair(split, predicted), split) for split in splits]
-    # Splits can share names, so one that is wholly predicted is taken to be the one meant.
-    chosen = [pair for pair in paired if pair[0] and all(pair[0])] or [
-        p for p in paired if any(p[0])
-    ]
-    if not chosen:
+    pairs = _choose([list(zip(_keys(split, predicted), split, strict=True)) for split in splits])
+    if not pairs:
         raise UsageError(f"no video in {predictions} has a label in {labels}")
-    pairs = [pair for found, split in chosen for pair in zip(found, split, strict=True)]
-    if missing := [label.file for prediction, label in pairs if prediction is None]:
+    if missing := [label.file for key, label in pairs if key is None]:
         raise UsageError(
             f"{len(missing)} of {len(pairs)} labelled videos have no prediction, "
             f"such as {missing[0]}"
         )
-    return measure(
-        [prediction for prediction, _ in pairs if prediction],
-        [label for _, label in pairs],
-        PROTOCOLS[protocol or own_protocol],
-        _run_threshold(predictions) if threshold is None else threshold,
-    )
+    protocol = protocol or own_protocol
+    threshold = _run_threshold(predictions) if threshold is None else threshold
+    console.print(f"{len(pairs)} videos, the {protocol} protocol, threshold {threshold:.4g}")
+    found = [predicted[key] for key, _ in pairs if key]
+    return measure(found, [label for _, label in pairs], PROTOCOLS[protocol], threshold)
+
+
+def _choose(splits: list[Pairs]) -> Pairs:
+    """The splits that were predicted. One that only shares names with a complete one was not."""
+    complete = [split for split in splits if all(key for key, _ in split)]
+    explained = {None, *(key for split in complete for key, _ in split)}
+    partial = [split for split in splits if any(key not in explained for key, _ in split)]
+    return [pair for split in complete + partial for pair in split]
 
 
 def _read_splits(path: UPath) -> tuple[list[list[Label]], ProtocolName]:
@@ -53,22 +61,33 @@ def _read_splits(path: UPath) -> tuple[list[list[Label]], ProtocolName]:
             f"{path} is not a data set's root: it has no val_metadata_workshop, val_metadata.json "
             "or their like for train or test"
         )
+    labels = read_labels(path)
     by_split: dict[str | None, list[Label]] = {}
-    for label in read_labels(path):
+    for label in labels:
         by_split.setdefault(label.split, []).append(label)
-    return list(by_split.values()), "ddl-av"
+    return list(by_split.values()), _protocol_of(labels)
 
 
-def _pair(labels: list[Label], predicted: Mapping[str, Prediction]) -> list[Prediction | None]:
+def _protocol_of(labels: list[Label]) -> ProtocolName:
+    if any(label.fake_periods is not None for label in labels):
+        return "lav-df"
+    return "av1m" if any(label.modify_type in AV1M_TYPES for label in labels) else "ddl-av"
+
+
+def _keys(labels: list[Label], predicted: Mapping[str, Prediction]) -> list[str | None]:
     """By the listed path, or by the bare file name where no other video has it."""
     names = [label.file.rpartition("/")[2] for label in labels]
-    counts = Counter(names)
+    usable = {name for name, count in Counter(names).items() if count == 1 and name in predicted}
     return [
-        predicted.get(label.file) or (predicted.get(name) if counts[name] == 1 else None)
+        label.file if label.file in predicted else name if name in usable else None
         for label, name in zip(labels, names, strict=True)
     ]
 
 
 def _run_threshold(predictions: UPath) -> float:
-    run = predictions / RUN_FILE
-    return json.loads(run.read_bytes())["threshold"] if run.is_file() else 0.5
+    if not (run := predictions / RUN_FILE).is_file():
+        return 0.5
+    try:
+        return float(json.loads(run.read_bytes())["threshold"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"{run} gives no threshold: name one with --threshold") from error

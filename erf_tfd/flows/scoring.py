@@ -12,7 +12,7 @@ from erf_tfd.extraction import Extractor
 from erf_tfd.hardware import DeviceChoice
 from erf_tfd.media.source import FaceMode
 from erf_tfd.outputs.run import SubmissionChoice, Summary, write_run
-from erf_tfd.outputs.submission import PROBABILITIES_FILE
+from erf_tfd.outputs.submission import PROBABILITIES_FILE, check_probabilities_file
 from erf_tfd.storage import locate, prepare_folder
 from erf_tfd.tasks.shards import run_shards
 from erf_tfd.tasks.stages import writing_task
@@ -34,6 +34,7 @@ def score(
 ) -> Summary:
     """Score videos, and write the results, segments and submission into `out`."""
     started = time.perf_counter()
+    check_probabilities_file(prediction_file)
     videos = list_videos(inputs, split, face)
     detector = load_model(model, device=device, threshold=threshold)
     folder = prepare_folder(out)

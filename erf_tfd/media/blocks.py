@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from erf_tfd.errors import MediaError
+
 
 @dataclass(frozen=True)
 class Block:
@@ -29,8 +31,16 @@ class Stream(ABC):
         self.end_seconds = 0.0
         self.damaged = False
 
+    def __iter__(self) -> Iterator[Block]:
+        try:
+            yield from self._blocks()
+        except MediaError:
+            raise
+        except Exception as error:  # However strange a file is, it must not end a run.
+            raise MediaError(f"the file cannot be decoded: {error}") from error
+
     @abstractmethod
-    def __iter__(self) -> Iterator[Block]: ...
+    def _blocks(self) -> Iterator[Block]: ...
 
 
 def join(blocks: Iterable[Block]) -> Block:

@@ -9,14 +9,17 @@ import numpy as np
 from erf_tfd.clock import FRAME_RATE_HZ
 from erf_tfd.media.blocks import Block, Stream
 from erf_tfd.media.canvas import Canvas
-from erf_tfd.media.container import TimedFrame, open_container, picture_stream, timed_frames
+from erf_tfd.media.container import open_container, picture_stream
 from erf_tfd.media.source import Source
+from erf_tfd.media.timeline import TimedFrame, timed_frames
 from erf_tfd.media.tracking import FaceTracker
 
 LARGEST_FACE_CROP_PIXELS = 512
 # Each 40 ms takes the picture on show near its middle. The exact middle is where 50 and 60 fps
 # pictures change, and rounding in a container's timestamps would then decide which is taken.
 SAMPLING_PHASE = 0.45
+LONGEST_HOLD_SECONDS = 2.0
+"""A picture that stays on show for longer is no further evidence."""
 
 
 class Picture(Stream):
@@ -25,7 +28,7 @@ class Picture(Stream):
         self._source = source
         self._size = size
 
-    def __iter__(self) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[Block]:
         nothing = Block(np.zeros((1, self._size, self._size, 3), np.uint8), np.zeros(1, bool))
         with open_container(self._source.path) as container:
             if not (stream := picture_stream(container)):
@@ -52,7 +55,8 @@ class Picture(Stream):
             while (tick := (n_ticks + SAMPLING_PHASE) / FRAME_RATE_HZ) < until:
                 started = started or tick >= timed.start_seconds - 0.5 / FRAME_RATE_HZ
                 lost = following and following.after_damage and tick >= timed.end_seconds
-                yield timed.frame if started and intact and not lost else None
+                frozen = tick > timed.start_seconds + LONGEST_HOLD_SECONDS
+                yield timed.frame if started and intact and not (lost or frozen) else None
                 n_ticks += 1
             self.end_seconds = max(self.end_seconds, until)
 

@@ -10,17 +10,14 @@ from upath import UPath
 from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.errors import MediaError
 from erf_tfd.media.blocks import Block, Stream
-from erf_tfd.media.container import (
-    TimedFrame,
-    open_container,
-    open_file,
-    sound_stream,
-    timed_frames,
-)
+from erf_tfd.media.container import open_container, open_file, sound_stream
 from erf_tfd.media.source import Source
+from erf_tfd.media.timeline import TimedFrame, timed_frames
 
 # Timestamps are rounded and jittery. Following smaller errors would put splices in genuine sound.
 DRIFT_TOLERANCE_SECONDS = 1 / FRAME_RATE_HZ
+LOUDEST_SAMPLE = 1e6
+"""Floating-point sound may be scaled as integers are. Anything beyond that is garbage."""
 BLOCK_SAMPLES = 2 * SAMPLE_RATE_HZ
 
 
@@ -29,7 +26,7 @@ class Sound(Stream):
         super().__init__()
         self._source = source
 
-    def __iter__(self) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[Block]:
         waiting: list[np.ndarray] = []
         n_waiting = 0
         for samples in self._timeline():
@@ -53,7 +50,10 @@ class Sound(Stream):
                 n_missing = min(position - n_done, BLOCK_SAMPLES)
                 n_done += n_missing
                 yield np.full(n_missing, np.nan, np.float32)
-            samples = samples[n_done - position :]
+            if position < n_done:
+                samples = samples[n_done - position :]
+                if n_done:  # Catching up with the clock leaves a splice, which is no forgery.
+                    samples[:1] = np.nan
             n_done += len(samples)
             yield samples
         self.end_seconds = n_done / SAMPLE_RATE_HZ
@@ -71,7 +71,7 @@ class Sound(Stream):
 
 def _block(samples: np.ndarray) -> Block:
     frames = samples.reshape(-1, SAMPLES_PER_FRAME)
-    known = np.isfinite(frames)
+    known = abs(frames) < LOUDEST_SAMPLE
     return Block(np.where(known, frames, np.float32(0)), np.asarray(known.all(axis=1)))
 
 
@@ -80,7 +80,7 @@ def _sidecar_frames(path: UPath) -> Iterator[TimedFrame]:
         with open_file(path) as file, soundfile.SoundFile(file) as sound:
             rate_hz, start = sound.samplerate, 0.0
             for samples in sound.blocks(rate_hz, dtype="float32", always_2d=True):
-                mono = samples.mean(axis=1)[None]
+                mono = _mix(samples)[None]
                 frame = av.AudioFrame.from_ndarray(mono, format="flt", layout="mono")
                 frame.sample_rate = rate_hz
                 end = start + len(samples) / rate_hz
@@ -125,8 +125,15 @@ class _Run:
             frame.pts = None  # This class keeps the time; the resampler must not correct it.
         for resampled in self._resampler.resample(frame):
             channels = resampled.to_ndarray().reshape(resampled.samples, -1)
-            yield self._position, channels @ np.full(channels.shape[1], 1 / channels.shape[1], "f")
+            yield self._position, _mix(channels)
             self._position += resampled.samples
+
+
+def _mix(channels: np.ndarray) -> np.ndarray:
+    """[samples, channels] to mono. A miswired pair would cancel, so then one channel is taken."""
+    mean = channels @ np.full(channels.shape[1], 1 / channels.shape[1], "f")
+    first = channels[:, 0]
+    return first.copy() if abs(mean).max() < 0.05 * abs(first).max() else mean
 
 
 def _form(frame: av.AudioFrame) -> tuple[int, str, str]:

@@ -9,15 +9,15 @@ from erf_tfd.errors import MediaError
 TOLERANCE_BYTES = 1024
 TOLERANCE_SECONDS = 0.5
 # What writers that cannot go back to a header put there in place of a size.
-UNKNOWN_RIFF_SIZES = range(0x7FFF_0000, 0x8001_0000), range(0xFFFF_0000, 2**32)
+UNKNOWN_SIZES = range(0x7F00_0000, 0x8001_0000), range(0xFFFF_0000, 2**32)
 
 
 def check_header(header: bytes, n_bytes: int) -> None:
-    """WAV and AVI files state their size in their first eight bytes."""
+    """WAV, AVI and AIFF files state their size in their first eight bytes."""
     if not header:
         raise MediaError("the file is empty")
-    stated = int.from_bytes(header[4:8], "little")
-    if header.startswith(b"RIFF") and not any(stated in sizes for sizes in UNKNOWN_RIFF_SIZES):
+    stated = int.from_bytes(header[4:8], "big" if header.startswith(b"FORM") else "little")
+    if header[:4] in (b"RIFF", b"FORM") and not any(stated in sizes for sizes in UNKNOWN_SIZES):
         _require(stated + 8, n_bytes, TOLERANCE_BYTES)
 
 

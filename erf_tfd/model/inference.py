@@ -83,9 +83,8 @@ def _join(plan: list[Window], found: dict[Window, Findings]) -> Findings:
     ]
     evidence = {}
     for modality in plan[0].video:
-        whole = stitch(
-            [part.evidence.get(modality, blank) for part, blank in zip(parts, blanks, strict=True)]
-        )
+        own = [p.evidence.get(modality, blank) for p, blank in zip(parts, blanks, strict=True)]
+        whole = stitch(own, [window.frames for window in plan])
         if len(whole.proposals):
             evidence[modality] = whole
     return Findings(evidence, np.concatenate([part.anomaly for part in parts]))

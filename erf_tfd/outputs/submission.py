@@ -4,6 +4,7 @@ import io
 import json
 import re
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -47,6 +48,11 @@ def find_obstacle(names: list[tuple[str, str]], format: SubmissionFormat) -> str
     return None
 
 
+def check_probabilities_file(name: str) -> None:
+    if not re.fullmatch(r"[^/\\]+\.txt", name):
+        raise UsageError(f"the prediction file needs a bare name that ends in .txt, not {name!r}")
+
+
 def pack(
     predictions: Mapping[str, Prediction],
     format: SubmissionFormat,
@@ -83,7 +89,7 @@ def read_predictions(path: UPath) -> dict[str, Prediction]:
     try:
         probabilities = _parse_probabilities(files[name].read_text(encoding="utf-8-sig"))
         proposals = _parse_proposals(files[PROPOSALS_FILE].read_bytes())
-    except ValueError as error:
+    except (ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise UsageError(f"{path}: {error}") from error
     if unpaired := probabilities.keys() ^ proposals.keys():
         raise UsageError(f"{path}: {min(unpaired)!r} is in only one of {name} and {PROPOSALS_FILE}")
@@ -96,7 +102,7 @@ def _parse_probabilities(text: str) -> dict[str, float]:
         if not line.strip():
             continue
         match = re.fullmatch(r"(.+)[,;]\s*([-+]?\d*\.?\d+(?:[eE][-+]?\d+)?)\s*", line)
-        if not match:
+        if not match or not np.isfinite(float(match[2])):
             raise ValueError(f"line {number} should be a name and a probability, not {line!r}")
         if match[1] in probabilities:
             raise ValueError(f"line {number} lists {match[1]!r} a second time")

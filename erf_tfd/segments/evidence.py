@@ -10,7 +10,8 @@ from erf_tfd.clock import FRAME_RATE_HZ
 from erf_tfd.segments.proposals import END, SCORE, START, overlap, ranked
 
 LONG_SECONDS = 3.0
-"""Longer segments are also read off the frame scores, which no window's edge interrupts."""
+"""Only a longer run of forged frames is read as one segment."""
+FRAGMENT_DECAY = 0.2
 PAUSE_FRAMES = FRAME_RATE_HZ + 1
 """The frame scores are smoothed over this, so that a pause does not split a long segment."""
 
@@ -24,26 +25,22 @@ class Evidence:
     """The highest probability that a segment starts or ends at any one step."""
 
 
-def stitch(windows: Sequence[Evidence]) -> Evidence:
-    """Join the parts that each window answers for. A segment across them comes out once, whole."""
-    scores = np.concatenate([window.frame_scores for window in windows])
-    proposals = ranked(*(window.proposals for window in windows))
-    strongest_edge = max(window.strongest_edge for window in windows)
-    if len(windows) == 1:
-        return Evidence(scores, proposals, strongest_edge)
+def stitch(parts: Sequence[Evidence], windows: Sequence[range]) -> Evidence:
+    """Join the parts that the windows answer for. A segment across them comes out once, whole."""
+    scores = np.concatenate([part.frame_scores for part in parts])
+    proposals = ranked(*(part.proposals for part in parts))
     for start, end in _long_runs(scores):
-        span = np.array([start, end]) / FRAME_RATE_HZ
-        lengths = proposals[:, END] - proposals[:, START]
-        within = overlap(span, proposals) > 0.5 * lengths
-        if not within.any():
+        before, after = max(0, start - 1), min(end, len(scores) - 1)
+        if any(before in window and after in window for window in windows):
             continue
-        # The run takes the place of its fragments, unless one window saw all of it.
-        best = proposals[within][0]
-        if best[END] - best[START] < 0.9 * (span[1] - span[0]):
-            whole = np.array([[max(best[SCORE], np.nanmean(scores[start:end])), *span]])
-            proposals[within, SCORE] *= 0.2
+        # No window saw both ends, so the run of forged frames takes the place of its fragments.
+        span = np.array([start, end]) / FRAME_RATE_HZ
+        within = overlap(span, proposals) > 0.5 * (proposals[:, END] - proposals[:, START])
+        if within.any():
+            whole = np.array([[proposals[within, SCORE].max(), *span]])
+            proposals[within, SCORE] *= FRAGMENT_DECAY
             proposals = ranked(whole, proposals)
-    return Evidence(scores, proposals, strongest_edge)
+    return Evidence(scores, proposals, max(part.strongest_edge for part in parts))
 
 
 def _long_runs(scores: np.ndarray) -> list[tuple[int, int]]:

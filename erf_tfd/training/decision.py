@@ -26,7 +26,9 @@ class _Stream:
 
     @property
     def wholly_fake(self) -> bool:
-        seconds = np.isfinite(self.evidence.frame_scores).sum() / FRAME_RATE_HZ
+        seconds = (
+            np.ptp(np.flatnonzero(np.isfinite(self.evidence.frame_scores))) + 1
+        ) / FRAME_RATE_HZ
         return any(end - start >= WHOLE_SHARE * seconds for start, end in self.spans)
 
 
@@ -69,9 +71,7 @@ def fit_tree(statistics: Sequence[dict[str, float]], wholly_fake: Sequence[bool]
     if not any(wholly_fake):
         return erf.Tree(probability=0.0)
     inputs = [[row[name] for name in erf.STATISTICS] for row in statistics]
-    fitter = DecisionTreeClassifier(
-        max_depth=3, min_samples_leaf=8, monotonic_cst=[1] * len(erf.STATISTICS), random_state=0
-    )
+    fitter = DecisionTreeClassifier(max_depth=3, min_samples_leaf=8, random_state=0)
     nodes = fitter.fit(inputs, wholly_fake).tree_
 
     def convert(node: int) -> erf.Tree:

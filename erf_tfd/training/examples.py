@@ -7,7 +7,7 @@ from upath import UPath
 from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality, Span
 from erf_tfd.datasets.files import find_sidecar
 from erf_tfd.datasets.labels import Label
-from erf_tfd.datasets.layouts import find_splits
+from erf_tfd.datasets.layouts import Layout, find_splits
 from erf_tfd.errors import UsageError
 from erf_tfd.media.source import Source
 
@@ -16,6 +16,7 @@ from erf_tfd.media.source import Source
 class Example:
     source: Source
     label: Label
+    layout: Layout
 
     def spans_within(self, modality: Modality, frames: range) -> list[Span]:
         """The forged parts of a stretch of the clip, timed from that stretch's start."""
@@ -33,7 +34,7 @@ def read_examples(root: UPath, split_name: str) -> list[Example]:
             raise UsageError(f"{split.metadata} lists {label.file}, which is not in {split.media}")
         if label.is_fake and not any(label.segments(modality) for modality in MODALITIES):
             raise UsageError(f"{label.file} is fake, but has no audio or visual fake segments")
-        examples.append(Example(Source(path, find_sidecar(path), "whole"), label))
+        examples.append(Example(Source(path, find_sidecar(path), "whole"), label, split.layout))
     if not examples:
         raise UsageError(f"the {split_name} split of {root} has no labelled clips")
     return examples

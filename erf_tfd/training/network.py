@@ -49,7 +49,7 @@ def train_network(
                 terms = losses(model.network, *prepared, settings)
                 total += optimiser.step(torch.stack(list(terms.values())).sum())
         metrics = validate(model, validation)
-        score = metrics["final"] or metrics["localization"] or 0.0
+        score = metrics.get("final") or metrics["localization"] or 0.0
         console.print(f"{title}: loss {total / len(batches):.3f}, validation score {score:.3f}")
         if best is None or score >= best[0]:
             best = score, copy.deepcopy(model.network.state_dict())
@@ -68,11 +68,12 @@ def validate(model: Model, clips: Sequence[CachedClip]) -> Metrics:
     labels, settings = [clip.example.label for clip in clips], model.settings
     if settings.segments.erf == "tree":
         model.decision = fit_decision(findings, labels, settings.training.false_alarm_rate)
+    layout = clips[0].example.layout
     predictions = [
-        Prediction.of(aggregate(clip.read(), found, settings.segments, model.decision), "ddl-av")
+        Prediction.of(aggregate(clip.read(), found, settings.segments, model.decision), layout)
         for clip, found in zip(clips, findings, strict=True)
     ]
-    return measure(predictions, labels, PROTOCOLS["ddl-av"], model.decision.threshold)
+    return measure(predictions, labels, PROTOCOLS[layout], model.decision.threshold)
 
 
 def _batches(

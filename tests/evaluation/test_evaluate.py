@@ -48,19 +48,27 @@ def test_a_video_with_no_prediction_is_an_error(tmp_path, ddl_av):
         evaluate(predict(tmp_path / "run", "a.mp4", "other.mp4"), ddl_av, None)
 
 
-def test_av1m_videos_are_known_by_their_listed_paths(tmp_path):
+def test_a_partly_predicted_split_is_not_dropped_for_a_complete_one(tmp_path, ddl_av):
+    with pytest.raises(UsageError, match=r"1 of 3 labelled videos.*b\.mp4"):
+        evaluate(predict(tmp_path / "run", "a.mp4", "c.mp4"), ddl_av, None)
+
+
+@pytest.mark.parametrize("labels", ["set", "set/val_metadata.json"])
+def test_av1m_videos_are_known_by_their_listed_paths(tmp_path, labels):
     records = [
         {"file": "id1/real.mp4", "modify_type": "real", "fake_segments": []},
         {"file": "id2/real.mp4", "modify_type": "both_modified", "fake_segments": [[1, 2]]},
     ]
-    root = write(tmp_path / "set/val_metadata.json", records).parent
+    write(tmp_path / "set/val_metadata.json", records)
+    root = UPath(tmp_path / labels)
     metrics = evaluate(predict(tmp_path / "run", "id1/real.mp4", "id2/real.mp4", ";"), root, None)
     assert (metrics["auc"], metrics["ar@50"]) == (1, 1)
 
 
 def test_a_reversed_segment_names_its_record(tmp_path):
     labels = write(
-        tmp_path / "labels.json", [{"file": "a"}, {"file": "b", "fake_segments": [[2, 1]]}]
+        tmp_path / "labels.json",
+        [{"file": "a", "modify_type": "real"}, {"file": "b", "fake_segments": [[2, 1]]}],
     )
     with pytest.raises(UsageError, match=r"record 2.*ends before it starts"):
         evaluate(predict(tmp_path / "run", "a", "b"), labels, None)
@@ -72,6 +80,7 @@ def test_a_reversed_segment_names_its_record(tmp_path):
         ("prediction.txt", "a.mp4,0.1\nb.mp4,nan\n", "line 2"),
         ("prediction.txt", "a.mp4;0,1\nb.mp4;0,9\n", "only one of"),
         ("prediction.json", '{"a.mp4": [], "b.mp4": [[1, 2]]}', "b.mp4"),
+        ("prediction.txt", "a.mp4,0.1\nb.mp4,1e999\n", "line 2"),
         ("prediction.json", "[]", "should map"),
     ],
 )

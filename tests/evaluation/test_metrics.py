@@ -59,7 +59,7 @@ def test_ap_agrees_with_the_obvious_loop(protocol, videos):
 def test_a_worked_case_with_overlapping_sound_and_picture_segments():
     labels = [
         Label(file="fake", audio_fake_segments=[(1.0, 2.0)], visual_fake_segments=[(1.2, 2.2)]),
-        Label(file="real"),
+        Label(file="real", modify_type="real"),
     ]
     predictions = [
         Prediction(0.8, np.array([[0.9, 1.0, 2.0], [0.7, 5.0, 6.0], [0.6, 1.2, 2.0]])),
@@ -81,7 +81,10 @@ def test_a_worked_case_with_overlapping_sound_and_picture_segments():
 
 def test_figures_that_the_videos_do_not_define_are_none():
     metrics = measure(
-        [Prediction(0.1, np.empty((0, 3)))], [Label(file="a")], PROTOCOLS["ddl-av"], 0.5
+        [Prediction(0.1, np.empty((0, 3)))],
+        [Label(file="a", modify_type="real")],
+        PROTOCOLS["ddl-av"],
+        0.5,
     )
     assert [metrics[name] for name in ("auc", "ap@0.5", "final", "accuracy")] == [
         None,

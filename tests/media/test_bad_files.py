@@ -37,7 +37,7 @@ def test_a_truncated_video_is_an_error(tmp_path, name, form):
         decode(path)
 
 
-@pytest.mark.parametrize("name", ["a.flac", "a.wav"])
+@pytest.mark.parametrize("name", ["a.flac", "a.wav", "a.aiff"])
 @pytest.mark.parametrize("as_sidecar", [False, True])
 def test_truncated_sound_is_an_error(tmp_path, name, as_sidecar):
     path = tmp_path / name
@@ -59,6 +59,19 @@ def test_a_damaged_stretch_is_not_evidence(tmp_path):
     content = path.read_bytes()
     path.write_bytes(content[:start] + b"\xff" * size + content[start + size :])
     assert np.flatnonzero(~decode(path)[0].present).tolist() == list(range(23, 30))
+
+
+def test_sound_that_cannot_be_resampled_is_an_error(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.zeros((1600, 65)), 8000)
+    with pytest.raises(MediaError, match="cannot be decoded"):
+        decode(tmp_path / "a.wav")
+
+
+def test_overflowing_samples_are_not_evidence(tmp_path):
+    samples = np.zeros(16_000)
+    samples[700] = 3e38
+    soundfile.write(tmp_path / "a.wav", samples, 16_000, subtype="FLOAT")
+    assert np.flatnonzero(~decode(tmp_path / "a.wav")[1].present).tolist() == [1]
 
 
 def test_a_playlist_does_not_open_other_files(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Whatever form a file takes, its picture and sound land at the same times."""
 
 import csv
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -54,8 +55,40 @@ def test_joined_broadcast_files_are_read_to_the_end(tmp_path):
     part = write_media(tmp_path / "part.ts").read_bytes()
     (tmp_path / "joined.ts").write_bytes(part + part)
     picture, sound = decode(tmp_path / "joined.ts")
-    assert find_flash(picture)[1] == pytest.approx(2 + EVENT[1], abs=0.1)
-    assert find_beep(sound)[1] == pytest.approx(find_flash(picture)[1], abs=2 * ONE_FRAME)
+    assert find_flash(picture)[1] == pytest.approx(2 + EVENT[1], abs=0.2)  # With codec delays.
+    assert find_beep(sound)[1] == pytest.approx(find_flash(picture)[1], abs=ONE_FRAME)
+
+
+def test_restarts_move_both_streams_together(tmp_path):
+    part = write_media(tmp_path / "part.ts", sound_spans=((0, 1.6),)).read_bytes()
+    (tmp_path / "joined.ts").write_bytes(6 * part)
+    picture, sound = decode(tmp_path / "joined.ts")
+    assert find_flash(picture)[1] > 11
+    assert find_beep(sound)[1] == pytest.approx(find_flash(picture)[1], abs=ONE_FRAME)
+
+
+def test_a_long_gap_in_one_broadcast_stream_is_no_restart(tmp_path):
+    form = {"frame_times": tuple(np.arange(75) / 5), "sound_spans": ((0, 2), (14, 15))}
+    _, sound = decode(write_media(tmp_path / "a.ts", **form))
+    assert len(sound) == pytest.approx(375, abs=2)
+
+
+def test_b_frames_in_avi_keep_their_order(tmp_path):
+    def brighten(seconds):
+        return np.full((48, 64, 3), 30 + round(100 * seconds), np.uint8)
+
+    def in_frames(stream):
+        stream.codec_context.time_base = Fraction(1, 25)
+
+    form = {"draw": brighten, "prepare_video": in_frames, "sound_spans": ()}
+    picture, _ = decode(write_media(tmp_path / "a.avi", **form))
+    levels = picture.values[picture.present].mean(axis=(1, 2, 3))
+    assert len(levels) == 50 and np.diff(levels).min() > 0
+
+
+def test_channels_in_opposite_phase_do_not_cancel(tmp_path):
+    soundfile.write(tmp_path / "a.wav", beep(16_000)[:, None] * [1, -1], 16_000)
+    assert find_beep(decode(tmp_path / "a.wav")[1]) == pytest.approx(EVENT, abs=0.001)
 
 
 @pytest.mark.parametrize("turns", range(4))

@@ -24,7 +24,9 @@ WHOLE_IF_HIGH = erf.Tree(
 
 def judge(settings, frame_score=0.1, n_frames=100, **proposals):
     scores = np.full(n_frames, frame_score)
-    evidence = {m: Evidence(scores, np.array(rows, float)) for m, rows in proposals.items()}
+    evidence = {
+        m: Evidence(scores, np.array(rows, float), rows[0][0]) for m, rows in proposals.items()
+    }
     video = {
         m: Features(np.empty((0, 1)), np.ones(n_frames * (m in proposals), bool), n_frames / 25)
         for m in ("audio", "visual")
@@ -79,8 +81,16 @@ def test_a_segment_across_windows_comes_out_once_and_whole():
         Evidence(scores[:500], np.array([[0.7, 12.0, 21.0], [0.6, 2.0, 3.0]])),
         Evidence(scores[500:], np.array([[0.8, 19.0, 32.0]])),
     ]
-    proposals = stitch(halves).proposals
+    proposals = stitch(halves, [range(564), range(436, 1000)]).proposals
     assert proposals[proposals[:, 0] > 0.5, 1:].tolist() == [[12, 32], [2, 3]]
+
+
+def test_segments_that_one_window_saw_whole_stay_apart():
+    scores = np.full(1000, 0.05)
+    scores[50:100] = scores[115:165] = 0.9
+    found = [[0.9, 2.0, 4.0], [0.8, 4.6, 6.6]]
+    halves = [Evidence(scores[:500], np.array(found)), Evidence(scores[500:], np.empty((0, 3)))]
+    assert stitch(halves, [range(564), range(436, 1000)]).proposals.tolist() == found
 
 
 def test_a_stored_tree_decides_as_the_fitted_one():

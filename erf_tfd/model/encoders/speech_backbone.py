@@ -23,7 +23,8 @@ from erf_tfd.settings import BackboneSettings
 
 # A step reads 400 samples and advances by 320. This padding centres it on its own 20 ms.
 PADDING_SAMPLES = 40
-SILENCE = 2 / 2**15
+SHORTEST_FRAMES = 5
+SILENCE = 3 / 2**15
 """Anything quieter is the dither of 16-bit sound."""
 
 _loading = Lock()
@@ -47,8 +48,9 @@ class SpeechBackbone(Encoder):
 
     def evidence(self, window: Block) -> np.ndarray:
         """Digital silence is no evidence, once it outlasts a gated pause or is all there is."""
-        silent = abs(window.values).max(axis=1) < SILENCE
-        return window.present & ~(binary_opening(silent, np.ones(FRAME_RATE_HZ)) | silent.all())
+        silent = np.ptp(window.values, axis=1) < SILENCE
+        nothing = silent.all() or len(window) < SHORTEST_FRAMES
+        return window.present & ~(binary_opening(silent, np.ones(FRAME_RATE_HZ)) | nothing)
 
     def pretrained(self) -> nn.Module:
         with _loading:

@@ -1,0 +1,137 @@
+"""Decode one stream, and time its frames from the origin that all the file's streams share."""
+
+import heapq
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import av
+from av.container import InputContainer
+
+from erf_tfd.clock import FRAME_RATE_HZ
+from erf_tfd.errors import MediaError
+from erf_tfd.media.truncation import check_length
+
+# As in FFmpeg: a longer jump is a clock that restarted or a damaged timestamp, and not a gap.
+LONGEST_GAP_SECONDS = 10.0
+LONGEST_STEP_BACK_SECONDS = 0.5
+LONGEST_UNSTATED_GAP_SECONDS = 3600.0
+DECODE_ORDER_FORMATS = ("avi", "asf")
+"""These time their packets in the order of decoding, which B-frames do not follow."""
+REORDERED_FRAMES = 8
+
+
+@dataclass(frozen=True)
+class TimedFrame:
+    frame: Any
+    """PyAV's audio or video frame."""
+    start_seconds: float
+    end_seconds: float
+    after_damage: bool
+    """Whether data was lost just before this frame, or within it."""
+
+
+def timed_frames(container: InputContainer, stream: Any) -> Iterator[TimedFrame]:
+    frames = _decode(container, stream)
+    shuffled = stream.type == "video" and container.format.name in DECODE_ORDER_FORMATS
+    return _with_sorted_times(frames) if shuffled else frames
+
+
+def _decode(container: InputContainer, stream: Any) -> Iterator[TimedFrame]:
+    # Runs work on several files at once, and FFmpeg's own threads can hang beside torch's.
+    stream.codec_context.thread_count = 1
+    clock = _Clock(container)
+    end, lost, decoded = 0.0, False, False
+    for packet in _packets(container):
+        placed = clock.place(packet)
+        if packet.stream.index != stream.index:
+            continue
+        try:
+            frames: list[Any] = packet.decode() if placed else []
+        except av.FFmpegError:
+            frames, placed = [], False
+        lost |= not placed
+        for frame in frames:
+            start = end if frame.time is None else frame.time - clock.origin
+            end = start + _length_seconds(frame, stream)
+            # A capture that starts between key frames is ordinary, not damaged.
+            yield TimedFrame(frame, start, end, (lost and decoded) or frame.is_corrupt)
+            lost, decoded = False, True
+    if lost and not decoded:
+        raise MediaError(f"none of the {stream.type} stream can be decoded")
+    check_length(container, clock.end)
+
+
+def _packets(container: InputContainer) -> Iterator[av.Packet]:
+    # After the last packet, PyAV trips over any stream that was not there from the start.
+    with suppress(IndexError):
+        yield from container.demux()
+
+
+class _Clock:
+    """Follows the packets of every stream, so that a restart moves them all by the same amount."""
+
+    def __init__(self, container: InputContainer) -> None:
+        self.origin = self.end = (container.start_time or 0) / av.time_base
+        self._restarts = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        self._stated_end = container.duration and self.origin + container.duration / av.time_base
+        self._newest_offset = 0.0
+        self._offsets: dict[int, float] = {}
+        self._latest: dict[int, float] = {}
+
+    def place(self, packet: av.Packet) -> bool:
+        """Move a packet past any restarts. False if its time is impossible."""
+        ticks = packet.pts if packet.dts is None else packet.dts
+        if ticks is None or not packet.time_base:
+            return True
+        tick = float(packet.time_base)
+        if self._restarts:
+            if packet.stream.type not in ("audio", "video"):
+                return True
+            shift = round(self._offset(packet.stream.index, ticks * tick) / tick)
+            packet.pts = None if packet.pts is None else packet.pts + shift
+            packet.dts = None if packet.dts is None else packet.dts + shift
+        start = (ticks if packet.pts is None else packet.pts) * tick
+        limit = self._stated_end or self.end + LONGEST_UNSTATED_GAP_SECONDS
+        if start > max(self.end, limit) + LONGEST_GAP_SECONDS:
+            return False
+        self.end = max(self.end, start + (packet.duration or 0) * tick)
+        return True
+
+    def _offset(self, index: int, seconds: float) -> float:
+        earliest = self._latest.get(index, -float("inf")) - LONGEST_STEP_BACK_SECONDS
+        known = {self._offsets.get(index, self._newest_offset), self._newest_offset}
+        possible = [o for o in known if earliest < seconds + o < self.end + LONGEST_GAP_SECONDS]
+        if not possible:
+            self._newest_offset = self.end - seconds
+            possible = [self._newest_offset]
+        offset = self._offsets[index] = min(possible, key=lambda o: abs(seconds + o - self.end))
+        self._latest[index] = seconds + offset
+        return offset
+
+
+def _length_seconds(frame: Any, stream: Any) -> float:
+    if stream.type == "audio":
+        return frame.samples / frame.sample_rate
+    if frame.duration and frame.time_base:
+        return float(frame.duration * frame.time_base)
+    return 1 / float(stream.guessed_rate or FRAME_RATE_HZ)
+
+
+def _with_sorted_times(frames: Iterator[TimedFrame]) -> Iterator[TimedFrame]:
+    waiting: deque[TimedFrame] = deque()
+    times: list[tuple[float, float]] = []
+
+    def oldest() -> TimedFrame:
+        start, end = heapq.heappop(times)
+        return replace(waiting.popleft(), start_seconds=start, end_seconds=end)
+
+    for timed in frames:
+        waiting.append(timed)
+        heapq.heappush(times, (timed.start_seconds, timed.end_seconds))
+        if len(waiting) > REORDERED_FRAMES:
+            yield oldest()
+    while waiting:
+        yield oldest()
