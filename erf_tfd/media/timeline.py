@@ -75,7 +75,7 @@ class _Clock:
 
     def __init__(self, container: InputContainer) -> None:
         self.origin = self.end = (container.start_time or 0) / av.time_base
-        self._restarts = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        self._restarts = bool(av.format.Flags(container.format.flags) & av.format.Flags.ts_discont)
         self._stated_end = container.duration and self.origin + container.duration / av.time_base
         self._newest_offset = 0.0
         self._offsets: dict[int, float] = {}

@@ -35,7 +35,7 @@ def make_streams(
     moving, filming, picture, sound = np.random.default_rng(0).spawn(4)
     footage = animate(portrait, len(samples) // SAMPLES_PER_FRAME, moving)
     frames = film(forge_picture(footage, spans.get("visual", []), "other-moment", picture), filming)
-    return frames, forge_sound(samples, spans.get("audio", []), "mel", sound)
+    return frames, forge_sound(samples, spans.get("audio", []), "mel", sound, joins="hard")
 
 
 def make_sample() -> dict[str, bytes]:

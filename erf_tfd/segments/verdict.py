@@ -9,15 +9,17 @@ from erf_tfd.segments.erf import Tree, statistics
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.proposals import SCORE
 
+SIGN_WEIGHTS = (0.25, 0.75)
+
 
 def suspicion(evidence: Evidence) -> float:
-    """The mean of two logits: the best proposal's and the strongest edge's.
+    """A weighted mean of two logits: the best proposal's and the strongest edge's.
 
     Their weights are not fitted. A fit favours the proposal, which is the better sign on the
     training generators, but edges carry over far better to other generators and recordings.
     """
     signs = evidence.proposals[0, SCORE], evidence.strongest_edge
-    return float(logit(np.clip(signs, 1e-5, 1 - 1e-5)).mean())
+    return float(logit(np.clip(signs, 1e-5, 1 - 1e-5)) @ SIGN_WEIGHTS)
 
 
 class Calibration(BaseModel, frozen=True):
