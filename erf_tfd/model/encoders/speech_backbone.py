@@ -66,6 +66,18 @@ class SpeechBackbone(Encoder):
         return torch.cat([speech, sudden], dim=-1)
 
 
+class _FullPrecision(nn.Module):
+    """Samples rounded to bf16 are as noisy as 8-bit sound, and move the features by 5%."""
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, samples: Tensor) -> Tensor:
+        with torch.autocast(samples.device.type, enabled=False):
+            return self.layer(samples)
+
+
 @cache
 def _load(settings: BackboneSettings, device: torch.device) -> nn.Module:
     from transformers import AutoModel  # Slow to import, and a cached run never needs it.
@@ -75,6 +87,8 @@ def _load(settings: BackboneSettings, device: torch.device) -> nn.Module:
         model = AutoModel.from_pretrained(folder, num_hidden_layers=settings.n_layers)
     # Weight normalisation would otherwise be worked out again for every window.
     nn.utils.parametrize.remove_parametrizations(model.encoder.pos_conv_embed.conv, "weight")
+    convolutions = model.feature_extractor.conv_layers
+    convolutions[0] = _FullPrecision(convolutions[0])
     return model.requires_grad_(False).eval().to(device)
 
 
