@@ -3,6 +3,7 @@
 import numpy as np
 
 SCORE, START, END = range(3)
+TOUCHING_SECONDS = np.array([-0.02, 0.02])
 NONE = np.empty((0, 3))
 
 
@@ -31,9 +32,12 @@ def deduplicated(proposals: np.ndarray) -> np.ndarray:
 
 
 def disjoint(proposals: np.ndarray) -> np.ndarray:
-    """The best proposals that do not overlap each other, best first."""
+    """The best proposals that neither overlap nor touch, best first.
+
+    An edge has forged frames on one side only, so of two proposals that share one, one is wrong.
+    """
     kept, waiting = [], ranked(proposals)
     while len(waiting):
         kept.append(waiting[:1])
-        waiting = waiting[1:][overlap(waiting[0], waiting[1:]) == 0]
+        waiting = waiting[1:][overlap(waiting[0, START:] + TOUCHING_SECONDS, waiting[1:]) == 0]
     return ranked(*kept)

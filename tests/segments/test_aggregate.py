@@ -40,6 +40,11 @@ def test_overlapping_sound_and_picture_segments_both_stay():
     assert result.proposals[:2].tolist() == [[0.9, 1.0, 2.0], [0.8, 1.04, 2.0]]
 
 
+def test_of_two_segments_that_share_an_edge_the_better_is_shown():
+    result = judge(TREE, visual=[[0.9, 1.0, 2.0], [0.6, 2.0, 3.0], [0.55, 0.2, 0.96]])
+    assert [segment.end_seconds for segment in result.segments] == [0.96, 2.0]
+
+
 def test_the_rule_gives_a_real_video_its_proposal_under_ddl_av_alone():
     result = judge(RULE, audio=[[0.5, 1.0, 2.0]])
     assert (result.verdict, result.segments) == ("real", ())
