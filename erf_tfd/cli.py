@@ -3,12 +3,15 @@
 import json
 import os
 import sys
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from erf_tfd.errors import ErfTfdError, UsageError
+
+if TYPE_CHECKING:
+    from erf_tfd.outputs.run import Summary
 
 EXIT_ERROR, EXIT_WRONG_CALL, EXIT_SOME_FAILED = 1, 2, 3
 
@@ -66,7 +69,7 @@ def score(
 ) -> None:
     """Score videos, and write a results table and a submission."""
     _require_videos(inputs)
-    from erf_tfd import flows, terminal
+    from erf_tfd import flows
 
     summary = flows.score(
         [*inputs],
@@ -81,8 +84,7 @@ def score(
         device,
         workers,
     )
-    terminal.print_summary(summary, out)
-    raise typer.Exit(EXIT_SOME_FAILED if summary.counts.failed else 0)
+    _finish(summary, out)
 
 
 @app.command(epilog="Example: erf-tfd extract videos/ --cache features/")
@@ -97,11 +99,10 @@ def extract(
 ) -> None:
     """Cache videos' features, without scoring them."""
     _require_videos(inputs)
-    from erf_tfd import flows, terminal
+    from erf_tfd import flows
 
     summary = flows.extract([*inputs], cache, model, split, face, device, workers)
-    terminal.print_summary(summary, cache)
-    raise typer.Exit(EXIT_SOME_FAILED if summary.counts.failed else 0)
+    _finish(summary, cache)
 
 
 @app.command(epilog="Example: erf-tfd train forged/ --out model/")
@@ -169,6 +170,13 @@ def forge(
 
     sizes = forge_dataset([locate(given) for given in genuine], locate(out), clips, seed, workers)
     print(f"{out} has {', '.join(f'{n} {split}' for split, n in sizes.items())} clips.")
+
+
+def _finish(summary: "Summary", folder: str) -> None:
+    from erf_tfd.terminal import print_summary
+
+    print_summary(summary, folder)
+    raise typer.Exit(EXIT_SOME_FAILED if summary.counts.failed else 0)
 
 
 def _require(locations: list[str]) -> None:

@@ -50,7 +50,7 @@ class Probe(nn.Module):
 
 def train_encoder(
     encoder: TrainedEncoder, clips: Sequence[CachedClip], settings: TrainingSettings
-) -> Probe:
+) -> None:
     """The clips hold the output of the encoder's backbone."""
     modality = encoder.modality
     n_epochs, n_batches = (
@@ -79,7 +79,6 @@ def train_encoder(
             total += optimiser.step(loss)
         console.print(f"{title}: loss {total / n_batches:.3f}")
     both.eval()
-    return probe
 
 
 def _batch(

@@ -100,11 +100,8 @@ def _prepare(
     if rng.random() < JOINED_SHARE:
         shortest = min(map(len, stretches))
         stretches = [random_stretch(clip.n_frames, shortest, rng) for clip in clips]
-        n_joined = int(
-            rng.choice(
-                [n for n in (1, 2, 4, 8) if n * shortest <= longest and len(clips) % n == 0][-2:]
-            )
-        )
+        fitting = [n for n in (1, 2, 4, 8) if n * shortest <= longest and len(clips) % n == 0]
+        n_joined = int(rng.choice(fitting[-2:]))
     pairs = list(zip(clips, stretches, strict=True))
     features = collate([Excerpt(clip.read(), frames) for clip, frames in pairs], model.encoders)
     segments = {}
