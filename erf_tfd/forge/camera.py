@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from erf_tfd.forge.footage import SIZE, Footage, displace, wander
+from erf_tfd.forge.footage import SIZE, Footage, as_bytes, displace, wander
 from erf_tfd.forge.picture import soften
 
 
@@ -16,7 +16,7 @@ def film(footage: Footage, rng: np.random.Generator) -> np.ndarray:
         frames = torch.lerp(frames, soften(frames, 2), -rng.uniform(0.3, 1.3))
     start = int(rng.integers(len(frames)))
     stretch = slice(start, start + int(rng.integers(5, 50)))
-    if rng.random() < 0.25:  # A harmless loss of quality, as when a stream's bitrate drops.
+    if rng.random() < 0.15:  # A harmless loss of quality, as when a stream's bitrate drops.
         frames[stretch] = soften(frames[stretch], rng.uniform(1.05, 1.6))
     if rng.random() < 0.3:
         frames *= 1 + 0.02 * wander(len(frames), rng.uniform(2, 15), rng)[..., None]
@@ -24,7 +24,7 @@ def film(footage: Footage, rng: np.random.Generator) -> np.ndarray:
         share = rng.choice([12, 15, 20, 24]) / 25
         shown = np.floor(np.arange(len(frames)) * share) / share
         frames = frames[np.ceil(shown - 1e-6).astype(int)]
-    return frames.clamp_(0, 255).round_().byte().permute(0, 2, 3, 1).contiguous().numpy()
+    return as_bytes(frames)
 
 
 def _motion(footage: Footage, rng: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor]:

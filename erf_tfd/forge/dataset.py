@@ -31,7 +31,7 @@ def forge_dataset(
     genuine: Sequence[UPath], out: UPath, n_clips: int, seed: int = 0, workers: int | None = None
 ) -> Counter[str]:
     """Make the clips that `out` does not have yet, and return the number in each split."""
-    if not (find_spec("piper") and find_spec("pyworld")):
+    if not all(map(find_spec, ("diffusers", "piper", "pyworld"))):
         raise UsageError('forging needs an extra: run pip install ".[forge]" in the checkout')
     materials = gather(genuine, seed)
     _claim(out, {"genuine": sorted(map(str, genuine)), "seed": seed})
@@ -79,10 +79,12 @@ def _write_clip(out: UPath, seed: int, job: tuple[str, int]) -> None:
         "audio_fake_segments": audio,
         "visual_fake_segments": visual,
         "fake_segments": audio + visual,
-        "video_frames": len(clip.footage.frames) if clip.footage else 0,
+        "video_frames": 0 if clip.frames is None else len(clip.frames),
         "audio_frames": 0 if clip.samples is None else len(clip.samples),
         "generator": "+".join(clip.generators) or "genuine",
-        "speakers": clip.speakers,
+        "edit": clip.edit or "none",
+        "events": "+".join(clip.take.events) or "none",
+        "speakers": clip.take.speakers,
     }
     write_atomically(out / f"{split}_data" / modify_type / f"{name}.mp4", content)
     write_atomically(label_path, json.dumps(record).encode())

@@ -89,6 +89,11 @@ def move_mouth(footage: Footage, rng: np.random.Generator) -> Tensor:
     return moved * (1 - (10 * opening * gap).clamp(0, 0.6))[:, None]
 
 
+def as_bytes(frames: Tensor) -> np.ndarray:
+    """To RGB bytes [frames, 224, 224, 3]."""
+    return frames.clamp(0, 255).round_().byte().permute(0, 2, 3, 1).contiguous().numpy()
+
+
 def wander(n_frames: int, smoothness: float, rng: np.random.Generator) -> Tensor:
     """A smooth random path [frames, 1, 1] of about unit size."""
     path = gaussian_filter1d(rng.normal(size=n_frames), smoothness) * np.sqrt(3.5 * smoothness)

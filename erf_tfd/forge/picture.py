@@ -9,11 +9,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from erf_tfd.clock import FRAME_RATE_HZ, Span
-from erf_tfd.forge.footage import MOUTH_BELOW_CENTRE, SIZE, Footage, displace, move_mouth
+from erf_tfd.forge.autoencoder import redraw_face
+from erf_tfd.forge.footage import MOUTH_BELOW_CENTRE, SIZE, Footage, animate, displace, move_mouth
 
-GENERATOR_SHARES = {"other-moment": 0.55, "warp": 0.45}
+GENERATOR_SHARES = {"other-moment": 0.54, "warp": 0.28, "self-blend": 0.13, "autoencoder": 0.05}
 WHOLE_FACE_SHARE = 0.5
 """Many systems change only the mouth, yet pass the whole face through their decoder."""
+FAINT_SHARE = 0.4
+"""The best systems lose little detail and keep the colour."""
 
 
 def forge_picture(
@@ -24,19 +27,29 @@ def forge_picture(
         start, end = (round(seconds * FRAME_RATE_HZ) for seconds in span)
         original = footage.frames[start:end]
         if generator == "other-moment":
-            donor = _other_moment(footage, start, end, rng)
-        else:
+            donor = _follow_head(_other_moment(footage, start, end, rng), original, footage)
+        elif generator == "autoencoder":
+            # The decoder is too slow for every frame, so one face is drawn and set in motion.
+            drawn = redraw_face(original[rng.integers(len(original))][None], footage.face)
+            donor = animate(Footage(drawn, footage.face), len(original), rng).frames
+            donor = _follow_head(donor, original, footage)
+        elif generator == "warp":
             donor = move_mouth(Footage(original, footage.face), rng)
+        else:
+            donor = original
         mask = _mask(footage, whole_face=False, rng=rng)
         if rng.random() < WHOLE_FACE_SHARE:
             donor = torch.lerp(original, donor, mask)
             mask = _mask(footage, whole_face=True, rng=rng)
-        frames[start:end] = torch.lerp(original, _render(donor, rng), mask)
+        # Without new lips, or without an edge in time, only the rendering gives a forgery away.
+        plain = generator == "self-blend" or len(original) == len(frames)
+        faint = not plain and rng.random() < FAINT_SHARE
+        frames[start:end] = torch.lerp(original, _render(donor, faint, rng), mask)
     return Footage(frames, footage.face)
 
 
 def _other_moment(footage: Footage, start: int, end: int, rng: np.random.Generator) -> Tensor:
-    """The same face a little earlier or later, moved to where the head now is."""
+    """The same face a little earlier or later."""
     last = len(footage.frames) - 1
     across, down = footage.face_coordinates()
     mouth = (across.abs() < 0.2) & ((down - MOUTH_BELOW_CENTRE).abs() < 0.1)
@@ -48,7 +61,12 @@ def _other_moment(footage: Footage, start: int, end: int, rng: np.random.Generat
         return float(change[..., mouth].abs().mean())
 
     # A forger changes what is said, so the mouth that differs most is taken.
-    donor = footage.frames[max(candidates, key=difference)]
+    return footage.frames[max(candidates, key=difference)]
+
+
+def _follow_head(donor: Tensor, original: Tensor, footage: Footage) -> Tensor:
+    """Move each of the donor's frames to where the head is in the original's."""
+    across, down = footage.face_coordinates()
     eyes_and_nose = torch.exp(-((across / 0.4) ** 2) - ((down + 0.05) / 0.3) ** 2)
 
     def edges(frames: Tensor) -> np.ndarray:
@@ -58,15 +76,15 @@ def _other_moment(footage: Footage, start: int, end: int, rng: np.random.Generat
     shifts = 2 * torch.tensor(
         [
             phase_cross_correlation(now, then, upsample_factor=12, normalization=None)[0].tolist()
-            for now, then in zip(edges(footage.frames[start:end]), edges(donor), strict=True)
+            for now, then in zip(edges(original), edges(donor), strict=True)
         ]
     )
     return displace(donor, shifts[:, 1, None, None], shifts[:, 0, None, None])
 
 
-def _render(frames: Tensor, rng: np.random.Generator) -> Tensor:
+def _render(frames: Tensor, faint: bool, rng: np.random.Generator) -> Tensor:
     """Add a random mix of a decoder's faults: lost detail, sluggishness, jitter and a tint."""
-    frames = soften(frames, rng.uniform(1.5, 3.8))
+    frames = soften(frames, rng.uniform(1.1, 2) if faint else rng.uniform(1.5, 3.8))
     if rng.random() < 0.35:
         frames = torch.lerp(frames, soften(frames, 3), -rng.uniform(0.3, 1.2))
     if rng.random() < 0.3:
@@ -75,7 +93,7 @@ def _render(frames: Tensor, rng: np.random.Generator) -> Tensor:
         jitter = rng.normal(0, rng.uniform(0.1, 0.6), (2, len(frames), 1, 1))
         offset = rng.normal(0, 0.7, (2, 1, 1, 1))
         frames = displace(frames, *torch.from_numpy(jitter + offset).float())
-    strength = rng.uniform(0.5, 2.0)
+    strength = rng.uniform(0, 0.6) if faint else rng.uniform(0.4, 2.0)
     frames = torch.lerp(frames, frames.mean(dim=1, keepdim=True), strength * rng.normal(0.02, 0.07))
     gains = 1 + strength * (rng.normal(0, 0.012, (3, 1, 1)) + rng.normal(0, 0.02))
     flicker = rng.normal(0, rng.uniform(0, 0.006), (len(frames), 1, 1, 1))

@@ -1,27 +1,54 @@
-"""Replace stretches of speech, and vary the recording around them."""
+"""Replace, insert and delete stretches of speech."""
 
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
-from scipy.signal import fftconvolve, resample_poly, welch
 
-from erf_tfd.clock import SAMPLE_RATE_HZ, SAMPLES_PER_FRAME, Span
+from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME, Span
+from erf_tfd.forge.filters import at_level, change_bottom, change_top, match_colour, room_tone
+from erf_tfd.forge.neural_codec import neural_codec
 from erf_tfd.forge.synthesis import speak
 from erf_tfd.forge.vocoders import mel_vocoder, world_vocoder
 
-GENERATOR_SHARES = {"mel": 0.45, "world": 0.3, "piper": 0.25}
-OTHER_WORDS_SHARES = {"faded": 0.25, "hard": 0.7}
+Edit = Literal["replace", "insert", "delete"]
+
+GENERATOR_SHARES = {"codec": 0.52, "mel": 0.24, "world": 0.12, "piper": 0.08, "splice": 0.04}
+VOCODERS = {"codec": neural_codec, "mel": mel_vocoder, "world": world_vocoder}
+OTHER_WORDS_SHARE = 0.15
 """How often a vocoder is given other words of the recording, and not the words that it replaces."""
-CONTEXT_SAMPLES = SAMPLE_RATE_HZ // 10
+CONTEXT_SAMPLES = SAMPLE_RATE_HZ * 15 // 100
 """Rendered on either side of a span, so that the generator's own edges stay out of the clip."""
+JOIN_SAMPLES = SAMPLE_RATE_HZ // 100
 
 
 def speaking(samples: np.ndarray) -> np.ndarray:
     """Which frames hold speech. A forged pause could not be heard, so none is made."""
-    levels = samples.reshape(-1, SAMPLES_PER_FRAME).std(axis=1)
-    return levels > 0.1 * np.percentile(levels, 90)
+    levels = np.diff(samples, prepend=0).reshape(-1, SAMPLES_PER_FRAME).std(axis=1)  # No rumble.
+    return levels > 0.08 * np.percentile(levels, 90)
+
+
+def skip(samples: np.ndarray, at_frame: int, n_frames: int) -> np.ndarray:
+    """Leave frames out, or go back and repeat them if the number is negative, with no click."""
+    before = samples[: at_frame * SAMPLES_PER_FRAME + JOIN_SAMPLES]
+    after = samples[(at_frame + n_frames) * SAMPLES_PER_FRAME :]
+    share = np.linspace(0, 1, JOIN_SAMPLES)
+    join = np.sqrt(1 - share) * before[-JOIN_SAMPLES:] + np.sqrt(share) * after[:JOIN_SAMPLES]
+    return np.concatenate([before[:-JOIN_SAMPLES], join, after[JOIN_SAMPLES:]], dtype=np.float32)
+
+
+def retime(samples: np.ndarray, span: Span, rng: np.random.Generator) -> tuple[np.ndarray, Edit]:
+    """Make room in a span for new words, or drop words from it, if the clip is long enough.
+
+    The join lies in the span's middle, where the generator will render over it.
+    """
+    start, end = (round(seconds * FRAME_RATE_HZ) for seconds in span)
+    middle, n_dropped = (start + end) // 2, int(rng.integers(4, 12))
+    if rng.random() < 0.5 and middle >= end - start:
+        return skip(samples, middle, start - end), "insert"
+    if end + n_dropped < len(samples) // SAMPLES_PER_FRAME:
+        return skip(samples, middle, n_dropped), "delete"
+    return samples, "replace"
 
 
 def forge_sound(
@@ -33,26 +60,43 @@ def forge_sound(
     joins: Literal["faded", "hard"] = "faded",
 ) -> np.ndarray:
     """A faded join is short, is centred on the labelled boundary, and leaves no click."""
-    padded = np.pad(samples, CONTEXT_SAMPLES)
+    padded = np.pad(samples, CONTEXT_SAMPLES, mode="reflect")
     forged = padded.copy()
     for span in spans:
         start, end = (round(seconds * SAMPLE_RATE_HZ) for seconds in span)
         region = slice(start, end + 2 * CONTEXT_SAMPLES)
         original = padded[region]
         if generator == "piper":
-            fake = _match_colour(speak(len(original), sentences, rng), samples)
+            fake = at_level(match_colour(speak(len(original), sentences, rng), samples), 1)
+            fake = fake * original.std() + room_tone(samples, len(original), rng)
         elif generator == "splice":
             fake = _elsewhere(padded, region, rng)
         else:
-            vocoder = mel_vocoder if generator == "mel" else world_vocoder
-            other_words = rng.random() < OTHER_WORDS_SHARES[joins]
-            fake = vocoder(_elsewhere(padded, region, rng) if other_words else original, rng)
-        fake = fake * original.std() / (fake.std() + 1e-9)
+            other_words = rng.random() < OTHER_WORDS_SHARE
+            given = _elsewhere(padded, region, rng) if other_words else original
+            fake = VOCODERS[generator](given, rng)
+            if rng.random() < 0.7:  # A good generator keeps the colour.
+                fake = match_colour(fake, given)
+        if generator != "splice":
+            fake = _with_own_band(fake, rng)
         ticks = np.arange(len(original))
         depth = np.minimum(ticks, ticks[::-1]) - CONTEXT_SAMPLES
+        inside = depth >= 0
+        fake = fake * original[inside].std() / (fake[inside].std() + 1e-9)
         share = np.clip(0.5 + depth / (1 if joins == "hard" else rng.integers(16, 200)), 0, 1)
         forged[region] += share * (fake - forged[region])
     return forged[CONTEXT_SAMPLES:-CONTEXT_SAMPLES]
+
+
+def _with_own_band(fake: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A generator has its own sample rate and filters, and so its own highest and lowest sounds."""
+    if rng.random() < 0.55:
+        fake = change_top(fake, rng.choice([rng.uniform(3, 12), -rng.uniform(4, 28)]), rng)
+    if rng.random() < 0.3:
+        fake = change_bottom(fake, rng.normal(-2, 7), rng)
+    if rng.random() < 0.1:
+        fake = fake + fake.std() * rng.normal(0, 0.02)
+    return fake
 
 
 def _elsewhere(samples: np.ndarray, region: slice, rng: np.random.Generator) -> np.ndarray:
@@ -60,41 +104,3 @@ def _elsewhere(samples: np.ndarray, region: slice, rng: np.random.Generator) -> 
     n_samples = region.stop - region.start
     starts = rng.integers(len(samples) - n_samples + 1, size=4)
     return max((samples[start:][:n_samples] for start in starts), key=lambda s: abs(s).mean())
-
-
-def _match_colour(fake: np.ndarray, genuine: np.ndarray) -> np.ndarray:
-    """Give synthetic speech the recording's broad spectrum, so that the microphone is no cue."""
-    wanted, found = (np.log(welch(x, nperseg=256)[1] + 1e-14) / 2 for x in (genuine, fake))
-    difference = gaussian_filter1d(wanted - found, 4)
-    return _filter(fake, np.clip(difference - difference.mean(), -2, 2))
-
-
-def _filter(samples: np.ndarray, log_gains: np.ndarray) -> np.ndarray:
-    """Apply gains that are spread evenly from 0 Hz to the highest frequency."""
-    spectrum = np.fft.rfft(samples)
-    bands = np.linspace(0, len(spectrum), len(log_gains))
-    gains = np.exp(np.interp(np.arange(len(spectrum)), bands, log_gains))
-    return np.fft.irfft(spectrum * gains, len(samples))
-
-
-def change_speed(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Play a recording faster or slower: in effect, another speaker."""
-    return resample_poly(samples, 40, rng.integers(35, 47)).astype(np.float32)
-
-
-def degrade_sound(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """What any recording may go through, forged or not: a room, a microphone, noise and gain."""
-    if rng.random() < 0.15:
-        ticks = np.arange(SAMPLE_RATE_HZ // 4)
-        echo = rng.normal(size=len(ticks)) * np.exp(-ticks / rng.uniform(150, 700))
-        echo *= rng.uniform(0.1, 0.5) / np.linalg.norm(echo)
-        samples = samples + fftconvolve(samples, echo)[: len(samples)]
-    if rng.random() < 0.7:
-        log_gains = rng.normal(0, 0.45, 12)
-        if rng.random() < 0.2:
-            log_gains[rng.integers(6, 12) :] -= 5
-        samples = _filter(samples, log_gains)
-    if rng.random() < 0.4:
-        noise = _filter(rng.normal(size=len(samples)), np.cumsum(rng.normal(-0.25, 0.3, 16)))
-        samples = samples + noise * samples.std() / noise.std() * 10 ** (-rng.uniform(18, 45) / 20)
-    return (samples * rng.uniform(0.1, 0.95) / (abs(samples).max() + 1e-9)).astype(np.float32)

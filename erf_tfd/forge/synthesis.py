@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,7 @@ WORDS_PER_SECOND = 3.2
 
 def speak(n_samples: int, sentences: Sequence[str], rng: np.random.Generator) -> np.ndarray:
     """Unbroken speech of a given length, in a voice shifted up or down by chance."""
-    voice = _voice(VOICES[rng.integers(len(VOICES))])
+    voice = _voice(VOICES[rng.integers(len(VOICES))], seed=int(rng.integers(1, 2**31)))
     sentences = [line for line in sentences if line.strip()] or STOCK_SENTENCES
     speech = np.empty(0, np.float32)
     while len(speech) < n_samples:
@@ -43,12 +42,13 @@ def speak(n_samples: int, sentences: Sequence[str], rng: np.random.Generator) ->
     return speech[:n_samples]
 
 
-@cache
-def _voice(name: str) -> Any:
+def _voice(name: str, seed: int) -> Any:
+    """Loaded anew each time: the network draws its own noise, and takes a seed only then."""
     import onnxruntime
     from piper import PiperConfig, PiperVoice
 
     onnxruntime.disable_telemetry_events()
+    onnxruntime.set_seed(seed)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # Clips are already forged in parallel.
     session = onnxruntime.InferenceSession(str(download(REPOSITORY, name)), options)

@@ -1,6 +1,7 @@
-"""Encode frames and samples as H.264 and AAC."""
+"""Encode frames and samples as H.264 or MPEG-4, and AAC."""
 
 import io
+from typing import Literal
 
 import av
 import numpy as np
@@ -13,6 +14,8 @@ def encode_mp4(
     samples: np.ndarray | None,
     *,
     crf: int = 23,
+    codec: Literal["h264", "mpeg4"] = "h264",
+    key_frame_interval: int = 250,
     sound_rate_hz: int = 44_100,
     sound_bits_per_second: int = 64_000,
 ) -> bytes:
@@ -21,8 +24,11 @@ def encode_mp4(
     with av.open(file, "w", format="mp4") as container:
         packets: list[av.Packet] = []
         if frames is not None:
-            options = {"crf": str(crf), "preset": "veryfast", "threads": "1"}
-            video = container.add_stream("h264", FRAME_RATE_HZ, options)
+            options = {"crf": str(crf), "preset": "veryfast"}
+            if codec == "mpeg4":  # It has no CRF. This quantiser looks about as good.
+                options = dict.fromkeys(("qmin", "qmax"), str(round(2 ** ((crf - 12) / 6))))
+            options |= {"g": str(key_frame_interval), "threads": "1"}
+            video = container.add_stream(codec, FRAME_RATE_HZ, options)
             video.height, video.width = frames.shape[1:3]
         if samples is not None:
             audio = container.add_stream("aac", sound_rate_hz, {"aac_coder": "fast"}, layout="mono")

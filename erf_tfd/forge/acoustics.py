@@ -1,0 +1,81 @@
+"""What any sound goes through, forged or not: before a forger has it, and afterwards."""
+
+import numpy as np
+from scipy.signal import fftconvolve, resample
+
+from erf_tfd.clock import SAMPLE_RATE_HZ
+from erf_tfd.forge.compression import recode_sound
+from erf_tfd.forge.filters import at_level, change_bottom, change_top, equalise, turn_phase
+
+
+def change_speed(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Play a recording faster or slower: in effect, another speaker."""
+    # Slower sound lacks the highest frequencies, so it is the rarer.
+    stretch = rng.uniform(1, 1.12) if rng.random() < 0.2 else rng.uniform(0.84, 1)
+    return resample(samples, round(len(samples) * stretch)).astype(np.float32)
+
+
+def record(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Another room and microphone. A generator then has to render those as well as the voice."""
+    if rng.random() < 0.12:
+        samples = _reverberate(samples, rng)
+    if rng.random() < 0.6:
+        samples = turn_phase(equalise(samples, rng.normal(0, 3.5, 12)), rng)
+    if rng.random() < 0.3:
+        samples = samples + at_level(_noise(len(samples), rng), samples.std(), -rng.uniform(15, 45))
+    if rng.random() < 0.35:
+        rumble = equalise(rng.normal(size=len(samples)), np.array([0, -40, -90]), [10, 130, 900])
+        samples = samples + at_level(rumble, samples.std(), -rng.uniform(8, 35))
+    if rng.random() < 0.25:
+        samples = change_bottom(samples, -rng.uniform(5, 30), rng)
+    if rng.random() < 0.6:
+        samples = change_top(samples, -rng.uniform(3, 30), rng)
+    return _at_any_gain(samples, rng)
+
+
+def publish(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """What happens to the finished sound, and hides a forger's traces."""
+    if rng.random() < 0.06:
+        samples = _reverberate(samples, rng)
+    if rng.random() < 0.08:
+        samples = samples + at_level(_music(len(samples), rng), samples.std(), -rng.uniform(10, 28))
+    if rng.random() < 0.25:
+        decibels = rng.normal(0, 3.5, 12)
+        if rng.random() < 0.35:
+            decibels[rng.integers(6, 12) :] -= 45
+        samples = equalise(samples, decibels)
+    if rng.random() < 0.15:
+        samples = samples + at_level(_noise(len(samples), rng), samples.std(), -rng.uniform(20, 45))
+    if rng.random() < 0.15:
+        samples = recode_sound(samples, rng)
+    return _at_any_gain(samples, rng)
+
+
+def _at_any_gain(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return (samples * rng.uniform(0.1, 0.95) / (abs(samples).max() + 1e-9)).astype(np.float32)
+
+
+def _reverberate(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    ticks = np.arange(SAMPLE_RATE_HZ // 4)
+    echo = rng.normal(size=len(ticks)) * np.exp(-ticks / rng.uniform(150, 900))
+    echo *= rng.uniform(0.1, 0.7) / np.linalg.norm(echo)
+    return samples + fftconvolve(samples, echo)[: len(samples)]
+
+
+def _noise(n_samples: int, rng: np.random.Generator) -> np.ndarray:
+    return equalise(rng.normal(size=n_samples), np.cumsum(rng.normal(-2, 2.5, 16)))
+
+
+def _music(n_samples: int, rng: np.random.Generator) -> np.ndarray:
+    """Plucked chords, each with a drum's tap."""
+    seconds = np.arange(int(rng.uniform(0.25, 0.8) * SAMPLE_RATE_HZ)) / SAMPLE_RATE_HZ
+    envelope = (1 - np.exp(-seconds / 0.005)) * np.exp(-seconds / rng.uniform(0.1, 0.6))
+    envelope *= np.minimum(1, seconds[::-1] / 0.02)
+    overtones, dullness, drum = np.arange(1, 7), rng.uniform(0.7, 2), rng.uniform(0, 0.6)
+    beats = []
+    for _ in range(n_samples // len(seconds) + 1):
+        notes = 110 * 2 ** ((rng.integers(18) + np.array([0, rng.integers(3, 5), 7])) / 12)
+        waves = np.sin(2 * np.pi * seconds[:, None, None] * np.outer(notes, overtones))
+        tap = drum * rng.normal(size=len(seconds)) * np.exp(-seconds / 0.02)
+        beats.append(envelope * (waves.sum(axis=1) @ overtones**-dullness) + tap)
+    return np.concatenate(beats)[:n_samples]

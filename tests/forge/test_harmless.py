@@ -1,0 +1,69 @@
+"""What is done to genuine and forged clips alike must leave their labels true."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.signal import correlate, welch
+
+from erf_tfd.clock import SAMPLES_PER_FRAME
+from erf_tfd.forge import events
+from erf_tfd.forge.compression import recode_sound
+from erf_tfd.forge.filters import change_top, room_tone, turn_phase
+from erf_tfd.forge.footage import Footage
+from erf_tfd.forge.takes import Take
+from erf_tfd.media.faces import Box
+from erf_tfd.sample import speech
+
+N_FRAMES = 60
+
+
+def numbered_take(picture=True):
+    """Each frame is as bright as its number."""
+    frames = torch.arange(float(N_FRAMES)).view(-1, 1, 1, 1).expand(-1, 3, 224, 224)
+    footage = Footage(frames, Box(112, 112, 110)) if picture else None
+    return Take(("a",), footage, speech()[16_000:][: N_FRAMES * SAMPLES_PER_FRAME])
+
+
+@pytest.mark.parametrize("event", events.EVENT_SHARES)
+def test_an_event_changes_a_take_and_keeps_its_streams_equally_long(event):
+    take = numbered_take(picture=event is not events.pause)
+    changed = event(take, np.random.default_rng(0))
+    assert len(changed.samples) == changed.n_frames * SAMPLES_PER_FRAME
+    same_picture = not take.footage or torch.equal(changed.footage.frames, take.footage.frames)
+    assert not (same_picture and np.array_equal(changed.samples, take.samples))
+    assert not take.footage or len(changed.footage.frames) == changed.n_frames
+
+
+def test_a_cut_keeps_each_frame_with_its_own_sound():
+    take = numbered_take()
+    changed = events.cut(take, np.random.default_rng(0))
+    shown = changed.footage.frames[:, 0, 0, 0].long().numpy()
+    before, after = (t.samples.reshape(-1, SAMPLES_PER_FRAME)[:, 320:] for t in (take, changed))
+    assert len(shown) < N_FRAMES
+    np.testing.assert_array_equal(after, before[shown])
+
+
+@pytest.mark.parametrize("seed", [0, 1, 11])
+def test_a_sound_codec_adds_no_delay(seed):
+    genuine = speech()[16_000:48_000]
+    recoded = recode_sound(genuine, np.random.default_rng(seed))
+    assert not np.array_equal(recoded, genuine)
+    assert correlate(recoded, genuine).argmax() == pytest.approx(len(genuine) - 1, abs=1)
+
+
+def test_filters_change_only_what_they_name():
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=64_000)
+    hertz, power = welch(noise, 16_000)
+    dull, turned = change_top(noise, -20, rng), turn_phase(noise, rng)
+    gains = welch(dull, 16_000)[1] / power
+    assert gains[hertz < 6800] == pytest.approx(1, abs=0.01)
+    assert gains[-1] < 0.2
+    assert (welch(turned, 16_000)[1] / power)[2:-2] == pytest.approx(1, abs=0.15)
+    assert abs(np.corrcoef(turned, noise)[0, 1]) < 0.95
+
+
+def test_room_tone_is_as_loud_as_the_pauses():
+    rng = np.random.default_rng(0)
+    samples = rng.normal(size=32_000) * np.repeat([1, 0.01], 16_000)
+    assert room_tone(samples, 8000, rng).std() == pytest.approx(0.01, rel=0.15)
