@@ -107,20 +107,31 @@ def extract(
 
 @app.command(epilog="Example: erf-tfd train forged/ --out model/")
 def train(
-    dataset: Annotated[str, Argument(help="A data set's root, with train and val splits.")],
+    dataset: Annotated[str, Argument(help="A data set's root, or a CSV file of labels.")],
     out: Out,
-    preset: Annotated[str | None, Option(metavar="NAME", help="[default: base]")] = None,
-    model: Annotated[str | None, Option(metavar="DIR", help="A model to go on from.")] = None,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="base or paper. [default: base]")
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="DIR", help="A model to fine-tune, or the word shipped.")
+    ] = None,
     config: Annotated[str | None, Option(metavar="FILE", help="Changed settings, in TOML.")] = None,
     cache: Annotated[str | None, Option(metavar="URL", help="[default: DIR/cache]")] = None,
     device: Device = "auto",
+    skip_faulty: Annotated[
+        bool, Option("--skip-faulty", help="Leave out clips whose file or label is at fault.")
+    ] = False,
 ) -> None:
-    """Train a model on a labelled data set."""
+    """Train a model on a labelled data set. Run again, it goes on where it stopped."""
     _require([dataset])
     from erf_tfd import flows, terminal
 
-    metrics = flows.train(dataset, out, preset, model, config, cache, device)
-    print(f"The model is in {out}. On the val split, which also chose its epoch and threshold:")
+    arguments = (dataset, out, preset, model, config, cache, device, skip_faulty)
+    if int(os.environ.get("RANK", 0)):  # Under torchrun, only the first process reports.
+        flows.train.fn(*arguments)
+        return
+    metrics = flows.train(*arguments)
+    print(f"The model is in {out}. On the validation clips, which also chose its epoch:")
     terminal.print_metrics(metrics)
 
 

@@ -12,7 +12,7 @@ from erf_tfd.clock import Modality
 from erf_tfd.errors import MediaError
 from erf_tfd.feature_cache.cache import FeatureCache
 from erf_tfd.feature_cache.shards import Entry
-from erf_tfd.features import VideoFeatures, count_frames
+from erf_tfd.features import Features, VideoFeatures, count_frames
 from erf_tfd.hardware import count_cores
 from erf_tfd.media.source import Source
 from erf_tfd.model.encoders.encoder import Encoder
@@ -83,9 +83,12 @@ class Extractor:
                 key = cache.key(source) if cache else ""
                 features = cache.get(key) if cache else None
             if features is None:
-                features, extraction.fresh = encoder.extract(source, stopwatch), True
+                features, extraction.fresh = self._encode(encoder, source, stopwatch), True
                 entries[encoder.modality].append(Entry(key, printable(source.path), features))
             extraction.features[encoder.modality] = features
         if len(self._encoders) > 1 and not count_frames(extraction.features):
             raise MediaError("the file's streams hold no picture or sound: it may be truncated")
         return extraction
+
+    def _encode(self, encoder: Encoder, source: Source, stopwatch: Stopwatch) -> Features:
+        return encoder.extract(source, stopwatch)

@@ -42,5 +42,5 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def fast_precision(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
+def fast_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and has_bfloat16(device))

@@ -16,10 +16,10 @@ console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
 @contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Give a function to call with the number of items just finished."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+    with Progress(*columns, console=console, disable=not console.is_terminal or total == 0) as bar:
         task, logged_at = bar.add_task(description, total=total), time.monotonic()
 
         def advance(n_items: int) -> None:
@@ -29,13 +29,14 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
             due = state.finished or time.monotonic() - logged_at > LOG_EVERY_SECONDS
             if due and not console.is_terminal:
                 left = state.time_remaining and f", {timedelta(seconds=state.time_remaining)} left"
-                console.print(f"{description}: {state.completed:.0f} of {total}{left or ''}")
+                of_all = f" of {total}" if total else ""
+                console.print(f"{description}: {state.completed:.0f}{of_all}{left or ''}")
                 logged_at = time.monotonic()
 
         yield advance
 
 
-def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+def track(items: Iterable[T], description: str, total: int | None) -> Iterator[T]:
     with progress(description, total) as advance:
         for item in items:
             yield item

@@ -40,6 +40,6 @@ class Result:
     notes: tuple[str, ...] = ()
     frame_scores: FrameScores | None = field(default=None, repr=False)
     proposals: np.ndarray = field(default_factory=lambda: np.empty((0, 3)), repr=False)
-    """For benchmarks: the full ranked list, with rows of (score, start, end)."""
-    ddl_av_proposals: np.ndarray = field(default_factory=lambda: np.empty((0, 3)), repr=False)
-    """Added under DDL-AV's scoring alone, which does not count proposals on real videos."""
+    """For DDL-AV: both streams' ranked lists joined, with rows of (score, start, end)."""
+    merged_proposals: np.ndarray = field(default_factory=lambda: np.empty((0, 3)), repr=False)
+    """For the benchmarks that list a span once when both streams are forged in it."""

@@ -2,7 +2,7 @@
 
 import tomllib
 from importlib.resources import files
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -17,7 +17,7 @@ from pydantic import (
 )
 from upath import UPath
 
-from erf_tfd.clock import Modality
+from erf_tfd.clock import MODALITIES, Modality
 from erf_tfd.errors import UsageError, explain
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -33,25 +33,99 @@ class FaceMapSettings(Section):
 
 
 class FaceEncoderSettings(Section):
+    kind: Literal["face"]
     backbone: FaceMapSettings
     channels: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
     width: PositiveInt
 
 
-class BackboneSettings(Section):
-    """The first layers of a pretrained speech model on the Hugging Face hub."""
+class TransformerSettings(Section):
+    """An encoder that is trained from scratch, and attends over a whole window."""
 
-    repository: str
-    revision: str
-    n_layers: PositiveInt
     window_frames: PositiveInt
     context_frames: NonNegativeInt
-
-
-class SpeechEncoderSettings(Section):
-    backbone: BackboneSettings
-    hidden_width: PositiveInt
     width: PositiveInt
+
+    @model_validator(mode="after")
+    def _check_window(self) -> Self:
+        _check_window(self.window_frames, self.context_frames)
+        return self
+
+
+class MViTSettings(TransformerSettings):
+    kind: Literal["mvit"]
+    frame_size: Annotated[int, Field(gt=0, multiple_of=96)]
+    stem_width: PositiveInt
+    depths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
+    """Blocks in each stage. Each later stage has half the side, and twice the width and heads."""
+    width: Annotated[int, Field(gt=0, multiple_of=8)]
+    stochastic_depth: Annotated[float, Field(ge=0, lt=1)]
+
+
+class AudioViTSettings(TransformerSettings):
+    kind: Literal["vit"]
+    hidden_width: PositiveInt
+    n_layers: PositiveInt
+    n_heads: PositiveInt
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.hidden_width % self.n_heads:
+            raise ValueError("hidden_width must be a multiple of n_heads")
+        return self
+
+
+class SpeechBackboneSettings(Section):
+    """The first layers of a wav2vec2, WavLM or HuBERT model."""
+
+    repository: str
+    """On the Hugging Face hub, or a folder."""
+    revision: str | None = None
+    """A model folder pins it: to the hub's commit, or to the digest of a local file."""
+    n_layers: PositiveInt
+    window_frames: PositiveInt = 300
+    context_frames: NonNegativeInt = 25
+
+
+class ImageBackboneSettings(Section):
+    name: str
+    """As timm lists it."""
+    repository: str | None = None
+    """Where its weights are, if not in timm's own repository."""
+    revision: str | None = None
+
+
+class ByolASettings(Section):
+    checkpoint: str
+    revision: str | None = None
+    statistics: tuple[float, PositiveFloat] | None = None
+    """The mean and deviation of your log-mel values. By default, those of its authors' example."""
+
+
+class AdapterSettings(Section):
+    """Trained layers that make a frozen backbone's output narrow enough to cache."""
+
+    hidden_width: PositiveInt = 256
+    width: Annotated[int, Field(ge=3)] = 96
+
+
+class SpeechEncoderSettings(AdapterSettings):
+    kind: Literal["speech"]
+    backbone: SpeechBackboneSettings
+
+
+class ImageEncoderSettings(AdapterSettings):
+    kind: Literal["timm"]
+    backbone: ImageBackboneSettings
+
+
+class ByolAEncoderSettings(AdapterSettings):
+    kind: Literal["byol-a"]
+    backbone: ByolASettings
+
+
+VisualSettings = FaceEncoderSettings | MViTSettings | ImageEncoderSettings
+AudioSettings = SpeechEncoderSettings | AudioViTSettings | ByolAEncoderSettings
 
 
 class BoundarySettings(Section):
@@ -73,13 +147,17 @@ class NetworkSettings(Section):
     width: PositiveInt
     n_heads: PositiveInt
     n_levels: PositiveInt
+    cratrans: bool
+    head: bool
+    """With the pyramid that it reads."""
+    edges: bool
+    """Classifiers of where segments start and end, which the paper does not have."""
     late_fusion: Literal["mean", "confidence"]
     boundary: BoundarySettings
 
     @model_validator(mode="after")
-    def _check(self) -> "NetworkSettings":
-        if self.window_frames <= 2 * self.context_frames:
-            raise ValueError("window_frames must be more than twice context_frames")
+    def _check(self) -> Self:
+        _check_window(self.window_frames, self.context_frames)
         if self.width % self.n_heads:
             raise ValueError("width must be a multiple of n_heads")
         return self
@@ -97,46 +175,80 @@ class SegmentSettings(Section):
     sources: dict[Modality, Annotated[tuple[ProposalSource, ...], Field(min_length=1)]]
     soft_nms: SoftNmsSettings
     n_proposals: PositiveInt
-    erf: Literal["rule", "tree"]
+    erf: Literal["rule", "tree", "none"]
 
 
 class TrainingSettings(Section):
     seed: NonNegativeInt
-    clip_frames: dict[Modality, PositiveInt]
+    mixed_precision: bool = True
+    """bf16, where the hardware has it."""
+    augmented_copies: NonNegativeInt = 0
+    """Of each training clip. Each adds as much to the cache, and to an epoch, as the clips do."""
+    validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    """Of the source videos, when a data set has no validation split."""
+    validation_clips: PositiveInt = 5000
+    """A larger validation split is sampled."""
+    checkpoint_seconds: NonNegativeFloat = 300
+    average_decay: Annotated[float, Field(ge=0, lt=1)] = 0.999
+    """Of the weights' moving average, which is what is validated and kept."""
+    clip_frames: dict[Modality, PositiveInt] = {"audio": 150, "visual": 40}
     """The longest stretch of a clip that an encoder trains on at once."""
     encoder_epochs: dict[Modality, NonNegativeInt]
-    encoder_clips: PositiveInt
+    encoder_clips: PositiveInt = 10_000
     """The most clips that the encoders train on. Each takes about 0.3 MB of cache a second."""
-    encoder_batch_size: PositiveInt
-    encoder_edge_weight: dict[Modality, NonNegativeFloat]
-    encoder_learning_rate: PositiveFloat
+    encoder_batch_size: PositiveInt = 8
+    encoder_edge_weight: dict[Modality, NonNegativeFloat] = {"audio": 16, "visual": 4}
+    encoder_learning_rate: PositiveFloat = 2e-3
+    end_to_end: bool
+    """Whether the encoders go on learning with the network, which then reads the media."""
     epochs: PositiveInt
     batch_size: PositiveInt
+    """Over all processes."""
+    joined_share: Share
+    """Of batches. Their clips are played one after another, as a longer video's shots are."""
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
+    decoupled_weight_decay: bool
+    """AdamW's decay, as against Adam's L2 penalty."""
     frame_weight: NonNegativeFloat
-    edge_weight: NonNegativeFloat
+    edge_weight: NonNegativeFloat = 16
     modal_boundary_weight: NonNegativeFloat
     contrastive_weight: NonNegativeFloat
     contrastive_margin: NonNegativeFloat
     regression_weight: NonNegativeFloat
     reconstruction_weight: NonNegativeFloat
-    false_alarm_rate: Share
+    false_alarm_rate: Share = 0.02
     """Of genuine validation clips. It sets the verdict's threshold."""
 
 
 class Settings(Section):
-    visual: FaceEncoderSettings
-    audio: SpeechEncoderSettings
+    visual: VisualSettings = Field(discriminator="kind")
+    audio: AudioSettings = Field(discriminator="kind")
     network: NetworkSettings
     segments: SegmentSettings
     training: TrainingSettings
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.network.head and any("head" in s for s in self.segments.sources.values()):
+            raise ValueError("segments.sources names the head, but network.head is off")
+        for modality in MODALITIES:
+            encoder = getattr(self, modality)
+            longest = max(
+                self.training.clip_frames[modality] * bool(self.training.encoder_epochs[modality]),
+                self.network.window_frames * self.training.end_to_end,
+            )
+            if isinstance(encoder, TransformerSettings) and longest > encoder.window_frames:
+                raise ValueError(f"{modality}.window_frames must hold the {longest} trained on")
+        return self
+
+    def changed(self, changes: dict[str, Any]) -> "Settings":
+        return Settings.model_validate(_merge(self.model_dump(), changes))
+
     def override(self, config: UPath) -> "Settings":
         """Apply a TOML file that has some of a preset's keys."""
         try:
-            changes = tomllib.loads(config.read_text(encoding="utf-8-sig"))
-            return Settings.model_validate(_merge(self.model_dump(), changes))
+            return self.changed(tomllib.loads(config.read_text(encoding="utf-8-sig")))
         except ValidationError as error:
             raise UsageError(f"{config}: {explain(error)}") from error
         except (ValueError, FileNotFoundError) as error:
@@ -151,7 +263,18 @@ def load_preset(name: str) -> Settings:
     return Settings.model_validate(tomllib.loads((folder / f"{name}.toml").read_text()))
 
 
+def _check_window(window_frames: int, context_frames: int) -> None:
+    if window_frames <= 2 * context_frames:
+        raise ValueError("window_frames must be more than twice context_frames")
+
+
 def _merge(settings: Any, changes: Any) -> Any:
     if not (isinstance(settings, dict) and isinstance(changes, dict)):
         return changes
+    replaced = {key for key, value in changes.items() if settings.get(key) != value}
+    if "kind" in replaced:  # Another encoder has other keys.
+        return changes
+    if replaced & {"name", "repository", "checkpoint"}:  # The pins were the other model's.
+        pins = {"revision", "repository"}
+        settings = {key: value for key, value in settings.items() if key not in pins}
     return settings | {key: _merge(settings.get(key), value) for key, value in changes.items()}

@@ -2,10 +2,13 @@ import os
 from pathlib import Path
 
 import pytest
+import soundfile
 from hypothesis import settings
 
 import erf_tfd
-from erf_tfd.sample import make_sample
+from erf_tfd.forge.writer import encode_mp4
+from erf_tfd.sample import make_sample, make_streams
+from tests.commands import run
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -41,3 +44,15 @@ def sample(tmp_path_factory):
     for name, content in make_sample().items():
         (folder / name).write_bytes(content)
     return folder
+
+
+@pytest.fixture(scope="session")
+def forged(tmp_path_factory):
+    genuine = tmp_path_factory.mktemp("genuine")
+    frames, samples = make_streams({})
+    for speaker in range(3):
+        (genuine / f"{speaker}.mp4").write_bytes(encode_mp4(frames[:55], samples[: 55 * 640]))
+        soundfile.write(genuine / f"{speaker}.flac", samples[speaker * 32_000 :][:40_000], 16_000)
+    out = tmp_path_factory.mktemp("forged")
+    run("forge", genuine, "--out", out, "--clips", 32)
+    return out

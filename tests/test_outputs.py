@@ -17,7 +17,8 @@ from erf_tfd.result import Result
 
 
 def write(out, names, submission=None, layout=None, text_file="prediction.txt"):
-    result = Result("real", 0.25, duration_seconds=2.0, proposals=np.array([[0.25, 0.5, 1.0]]))
+    found = np.array([[0.25, 0.5, 1.0]])
+    result = Result("real", 0.25, duration_seconds=2.0, proposals=found, merged_proposals=found)
     videos = [Video(Source(UPath("/in") / name), name, name, layout) for name in names]
     outcomes = [Outcome(video, result, None, True, datetime.now(UTC)) for video in videos]
     return write_run(UPath(out), outcomes, {"model_id": "x"}, submission, text_file)

@@ -31,7 +31,7 @@ def walk_files(folder: UPath, suffixes: Collection[str] = MEDIA_SUFFIXES) -> Ite
     for parent, folders, names in walk:
         folders[:] = [name for name in folders if not name.startswith(".")]
         below = folder / parent[len(folder.path) :].lstrip("/" + os.sep)
-        paths = (below / name for name in names if not name.startswith("."))
+        paths = (below / name for name in sorted(names) if not name.startswith("."))
         yield from (path for path in paths if path.suffix.lower() in suffixes)
 
 

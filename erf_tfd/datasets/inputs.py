@@ -1,7 +1,5 @@
 """What a user names on the command line becomes a list of videos."""
 
-import csv
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -9,13 +7,14 @@ from itertools import takewhile
 from upath import UPath
 
 from erf_tfd.datasets.files import find_files, pair_sidecars, walk_files
-from erf_tfd.datasets.layouts import Layout, below, find_splits
+from erf_tfd.datasets.layouts import AV1M_TEST_LIST, Layout, Split, find_splits
+from erf_tfd.datasets.lists import LIST_SUFFIXES, locate_listed, read_list
 from erf_tfd.errors import UsageError
 from erf_tfd.media.source import FaceMode, Source
-from erf_tfd.storage import Location, locate, locate_existing, printable
+from erf_tfd.storage import Location, locate_existing, printable
 
-LIST_SUFFIXES = (".txt", ".csv")
-LIST_COLUMNS = ("source", "file", "path", "video")
+Listing = tuple[str | None, Split | None]
+"""A file's name in the list or the split that it came from, and that split."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Video:
     name: str
     """Its path below the inputs' common root."""
     listed_name: str
-    """Its path below its split's folder, in a data set; otherwise its name."""
+    """As its list has it, or below its split's folder; otherwise its name."""
     layout: Layout | None
     """Of the data set that it is in."""
 
@@ -33,7 +32,7 @@ def list_videos(
     inputs: Sequence[Location], split: str | None = None, face: FaceMode = "auto"
 ) -> list[Video]:
     """Each input is a file, a folder, a data set's root, or a text or CSV list."""
-    found: dict[UPath, tuple[str, Layout] | None] = {}
+    found: dict[UPath, Listing] = {}
     roots: list[UPath] = []
     for given in map(locate_input, inputs):
         paths = _expand(given, split)
@@ -49,10 +48,10 @@ def list_videos(
     videos = []
     for path, sidecar in pair_sidecars(found).items():
         name = printable("/".join(path.parts[n_shared:]) if n_shared else path)
-        listed_name, layout = found[path] or (name, None)
-        # Public data sets hold face crops, whatever their size.
-        source = Source(path, sidecar, "whole" if layout and face == "auto" else face)
-        videos.append(Video(source, name, printable(listed_name), layout))
+        listed_name, home = found[path]
+        source = Source(path, sidecar, home.face if home and face == "auto" else face)
+        layout = home.layout if home else None
+        videos.append(Video(source, name, printable(listed_name or name), layout))
     return videos
 
 
@@ -64,33 +63,11 @@ def locate_input(location: Location) -> UPath:
     return given
 
 
-def _expand(given: UPath, split_name: str | None) -> dict[UPath, tuple[str, Layout] | None]:
+def _expand(given: UPath, split_name: str | None) -> dict[UPath, Listing]:
+    if given.name == AV1M_TEST_LIST and (given.parent / "test").is_dir():
+        given, split_name = given.parent, split_name or "test"
+    if given.suffix.lower() in LIST_SUFFIXES and given.is_file() and split_name is None:
+        return {locate_listed(name, given.parent): (name, None) for name in read_list(given)}
     if splits := find_splits(given, split_name):
-        return {
-            path: (below(split.media, path), split.layout)
-            for split in splits
-            for path in find_files(split.media)
-        }
-    if given.is_dir():
-        return dict.fromkeys(find_files(given))
-    return dict.fromkeys(_read_list(given) if given.suffix.lower() in LIST_SUFFIXES else [given])
-
-
-def _read_list(path: UPath) -> list[UPath]:
-    """Relative entries count from the list's own folder."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text: save it as UTF-8") from error
-    entries = text.splitlines()
-    if path.suffix.lower() == ".csv":
-        rows = [row for row in csv.reader(io.StringIO(text)) if any(map(str.strip, row))]
-        header = [cell.strip().lower() for cell in rows[0]] if rows else []
-        column = next((header.index(name) for name in LIST_COLUMNS if name in header), None)
-        if column is None:
-            raise UsageError(
-                f"{path} needs a comma-separated header with one of: {', '.join(LIST_COLUMNS)}"
-            )
-        entries = [row[column] for row in rows[1:] if len(row) > column]
-    entries = [entry.strip() for entry in entries if entry.strip()]
-    return [locate(entry if "://" in entry else path.parent / entry) for entry in entries]
+        return {split.locate(name): (name, split) for split in splits for name in split.videos()}
+    return dict.fromkeys(find_files(given) if given.is_dir() else [given], (None, None))

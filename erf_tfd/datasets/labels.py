@@ -1,12 +1,16 @@
 """Label records, as DDL-AV, AV-Deepfake1M and LAV-DF write them."""
 
-import json
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from itertools import chain
 from typing import Annotated, Any, Self
 
+import ijson
 from pydantic import AfterValidator, BaseModel, FiniteFloat, ValidationError, model_validator
 from upath import UPath
 
-from erf_tfd.clock import Modality, Span
+from erf_tfd.clock import MODALITIES, Modality, Span
+from erf_tfd.datasets.lists import tidy_name
 from erf_tfd.errors import UsageError, explain
 
 LABEL_KEYS = {
@@ -14,7 +18,20 @@ LABEL_KEYS = {
     "fake_periods",
     *(f"{m}fake_segments" for m in ("", "audio_", "visual_")),
 }
-GENUINE_TYPES = ("real", "real_audio_real_visual")
+DDL_AV_GENUINE = "real_audio_real_visual"
+DDL_AV_TYPES: dict[str | None, tuple[Modality, ...]] = {
+    DDL_AV_GENUINE: (),
+    "fake_audio_real_visual": ("audio",),
+    "real_audio_fake_visual": ("visual",),
+    "fake_audio_fake_visual": MODALITIES,
+}
+AV1M_TYPES: dict[str | None, tuple[Modality, ...]] = {
+    "real": (),
+    "audio_modified": ("audio",),
+    "visual_modified": ("visual",),
+    "both_modified": MODALITIES,
+}
+FORGED_STREAMS = DDL_AV_TYPES | AV1M_TYPES
 
 
 def _forwards(span: Span) -> Span:
@@ -24,11 +41,16 @@ def _forwards(span: Span) -> Span:
 
 
 Segment = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_forwards)]
+Name = Annotated[str, AfterValidator(tidy_name)]
 
 
 class Label(BaseModel, frozen=True):
-    file: str
+    file: Name
+    place: str = ""
+    """Where the record stands, for messages."""
     split: str | None = None
+    original: Name | None = None
+    """The video that this one was made from."""
     modify_type: str | None = None
     audio_fake_segments: list[Segment] = []
     visual_fake_segments: list[Segment] = []
@@ -39,12 +61,10 @@ class Label(BaseModel, frozen=True):
 
     @model_validator(mode="before")
     @classmethod
-    def _complete(cls, record: Any) -> Any:
-        if not isinstance(record, dict):
-            return record
+    def _complete(cls, record: dict[str, Any]) -> dict[str, Any]:
         if not LABEL_KEYS & record.keys():
             raise ValueError(f"a record needs one of: {', '.join(sorted(LABEL_KEYS))}")
-        record = {key: value for key, value in record.items() if value is not None}
+        record = {key: value for key, value in record.items() if value not in (None, "")}
         if "fake_periods" in record:  # LAV-DF has one list, and a flag for each modality.
             periods = record["fake_segments"] = record["fake_periods"]
             record["audio_fake_segments"] = periods if record.get("modify_audio") else []
@@ -52,29 +72,46 @@ class Label(BaseModel, frozen=True):
         return record
 
     @model_validator(mode="after")
-    def _join_modalities(self) -> Self:
+    def _relate_lists(self) -> Self:
+        separate = self.audio_fake_segments + self.visual_fake_segments
         if not self.fake_segments:
-            self.fake_segments.extend(self.audio_fake_segments + self.visual_fake_segments)
+            self.fake_segments.extend(separate)
+        # DDL-AV forges its streams at different times, so its one list cannot stand for two.
+        elif not separate and self.modify_type != "fake_audio_fake_visual":
+            for modality in FORGED_STREAMS.get(self.modify_type, ()):
+                self.segments(modality).extend(self.fake_segments)
         return self
 
     @property
     def is_fake(self) -> bool:
-        return bool(self.fake_segments) or self.modify_type not in (None, *GENUINE_TYPES)
+        named_fake = self.modify_type is not None and FORGED_STREAMS.get(self.modify_type) != ()
+        return bool(self.fake_segments) or named_fake
 
     def segments(self, modality: Modality) -> list[Span]:
         return self.audio_fake_segments if modality == "audio" else self.visual_fake_segments
 
 
-def read_labels(path: UPath) -> list[Label]:
-    """Read a JSON file that holds one record, or a list of them."""
-    try:
-        content = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise UsageError(f"{path} is not a JSON label file: {error}") from error
-    labels = []
-    for number, record in enumerate(content if isinstance(content, list) else [content], 1):
+def read_labels(path: UPath) -> Iterator[Label]:
+    """Stream a JSON file that holds one record, or a list of them, which may be a million long."""
+    with path.open("rb") as file:
+        if file.read(len(BOM_UTF8)) != BOM_UTF8:
+            file.seek(0)
         try:
-            labels.append(Label.model_validate(record))
-        except ValidationError as error:
-            raise UsageError(f"{path}, record {number}: {explain(error)}") from error
-    return labels
+            events = ijson.parse(file, use_float=True)
+            first = next(events)
+            records = ijson.items(chain([first], events), "item" * (first[1] == "start_array"))
+            for number, record in enumerate(records, 1):
+                yield parse_label(record, f"{path}, record {number}")
+        except (ijson.JSONError, UnicodeError) as error:
+            cause = str(error).splitlines()[0]
+            raise UsageError(f"{path} is not a JSON label file in UTF-8: {cause}") from error
+
+
+def parse_label(record: Any, place: str) -> Label:
+    if not isinstance(record, dict):
+        raise UsageError(f"{place} should be an object with a file and its segments")
+    try:
+        return Label.model_validate(record | {"place": place})
+    except ValidationError as error:
+        file = f" ({record['file']})" if "file" in record else ""
+        raise UsageError(f"{place}{file}: {explain(error)}") from error

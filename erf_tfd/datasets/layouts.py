@@ -1,70 +1,156 @@
 """Recognise a data set from its root, and read its splits."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from upath import UPath
 
-from erf_tfd.datasets.files import find_files
-from erf_tfd.datasets.labels import Label, read_labels
+from erf_tfd.datasets.files import find_files, walk_files
+from erf_tfd.datasets.label_table import read_label_table
+from erf_tfd.datasets.labels import DDL_AV_GENUINE, Label, read_labels
+from erf_tfd.datasets.lists import TABLE_SUFFIXES, locate_listed, read_list
 from erf_tfd.errors import UsageError
+from erf_tfd.media.source import FaceMode
 
-Layout = Literal["ddl-av", "av1m"]
+Layout = Literal["ddl-av", "av1m", "lav-df"]
+"""Also the protocol that a data set is measured by."""
 SPLIT_NAMES = ("train", "val", "test")
-DDL_AV_GENUINE = "real_audio_real_visual"
+AV1M_TEST_LIST = "test_files.txt"
+KNOWN_ROOTS = (
+    "the root of DDL-AV (with train_metadata_workshop), of AV-Deepfake1M (train_metadata.json) or "
+    "of LAV-DF (metadata.min.json), or a CSV file of labels"
+)
 
 
 @dataclass(frozen=True)
-class Split:
+class Split(ABC):
     name: str
-    layout: Layout
     media: UPath
     """The folder that the labels' `file` is below."""
     metadata: UPath
 
-    def labels(self) -> list[Label]:
-        """One label for each video; none at all for an unlabelled split."""
-        if self.layout == "av1m":
-            return read_labels(self.metadata) if self.metadata.exists() else []
-        return self._ddl_av_labels() if self.metadata.exists() else []
+    layout: ClassVar[Layout]
+    face: ClassVar[FaceMode] = "whole"
+    """Public data sets hold face crops, whatever their size."""
 
-    def _ddl_av_labels(self) -> list[Label]:
-        records = find_files(self.metadata, {".json"})
-        labels = {label.file: label for path in records for label in read_labels(path)}
+    @abstractmethod
+    def labels(self) -> Iterator[Label]:
+        """One label for each video; none at all for an unlabelled split."""
+
+    def videos(self) -> list[str]:
+        """Their names below `media`."""
+        return [label.file for label in self.labels()]
+
+    def locate(self, name: str) -> UPath:
+        return self.media / name
+
+
+class DdlAv(Split):
+    layout = "ddl-av"
+
+    def labels(self) -> Iterator[Label]:
+        if not self.metadata.exists():
+            return
+        labelled = set()
+        for path in walk_files(self.metadata, {".json"}):
+            for label in read_labels(path):
+                if label.file not in labelled:
+                    labelled.add(label.file)
+                    yield label
         # Only fake videos are sure to have a record.
-        for path in find_files(self.media):
-            if (file := below(self.media, path)) in labels:
+        for path in walk_files(self.media):
+            if (file := below(self.media, path)) in labelled:
                 continue
             if not file.startswith(f"{DDL_AV_GENUINE}/"):
                 raise UsageError(f"{path} is not under {DDL_AV_GENUINE}, yet has no label record")
-            labels[file] = Label(file=file, modify_type=DDL_AV_GENUINE)
-        return sorted(labels.values(), key=lambda label: label.file)
+            yield Label(file=file, place=str(self.media), modify_type=DDL_AV_GENUINE)
+
+    def videos(self) -> list[str]:
+        return _found(self.media)
+
+
+class AvDeepfake1M(Split):
+    layout = "av1m"
+
+    def labels(self) -> Iterator[Label]:
+        return read_labels(self.metadata) if self.metadata.exists() else iter(())
+
+    def videos(self) -> list[str]:
+        """The official scorer wants every listed video, so a missing one is a failed row."""
+        listed = self.media.parent / AV1M_TEST_LIST
+        return read_list(listed) if self.name == "test" and listed.exists() else _found(self.media)
+
+
+class LavDf(Split):
+    layout = "lav-df"
+
+    def labels(self) -> Iterator[Label]:
+        return (label for label in read_labels(self.metadata) if _usual(label.split) == self.name)
+
+
+class Table(Split):
+    """A user's own clips."""
+
+    layout = "ddl-av"
+    face = "auto"
+
+    def labels(self) -> Iterator[Label]:
+        return (label for label in read_label_table(self.metadata) if label.split == self.name)
+
+    def locate(self, name: str) -> UPath:
+        return locate_listed(name, self.media)
 
 
 def find_splits(root: UPath, only: str | None = None) -> list[Split]:
     """The splits of a data set. Any other folder has none."""
-    splits = [
-        Split(name, "ddl-av", root / f"{name}_data", root / f"{name}_metadata_workshop")
-        for name in SPLIT_NAMES
-    ]
-    # A folder that merely has a `test_data` in it is no data set, unless a split is asked for.
-    if not any(split.metadata.exists() or (only and split.media.exists()) for split in splits):
-        splits = [
-            Split(name, "av1m", root / name, root / f"{name}_metadata.json") for name in SPLIT_NAMES
-        ]
-        if not any(
-            path.exists() for path in (root / "test_files.txt", *(s.metadata for s in splits))
-        ):
-            splits = []
-    splits = [split for split in splits if split.media.exists() or split.metadata.exists()]
+    splits = _recognise(root, only is not None)
     if only is None:
         return splits
-    if chosen := [split for split in splits if split.name == only]:
+    if chosen := [split for split in splits if split.name == _usual(only)]:
         return chosen
     found = (
         f"it has {', '.join(s.name for s in splits)}" if splits else "it is not a data set's root"
     )
     raise UsageError(f"{root} has no split {only!r}: {found}")
+
+
+def _recognise(root: UPath, split_is_asked: bool) -> list[Split]:
+    if root.suffix.lower() in TABLE_SUFFIXES and root.is_file():
+        named = {label.split for label in read_label_table(root)}
+        return [Table(name, root.parent, root) for name in SPLIT_NAMES if name in named]
+    if not root.is_dir():
+        return []
+    for metadata in (root / "metadata.min.json", root / "metadata.json"):
+        if metadata.is_file() and _is_lav_df(metadata):
+            return [LavDf(name, root, metadata) for name in SPLIT_NAMES]
+    splits: list[Split] = [
+        DdlAv(name, root / f"{name}_data", root / f"{name}_metadata_workshop")
+        for name in SPLIT_NAMES
+    ]
+    # A folder that merely has a `test_data` in it is no data set, unless a split is asked for.
+    if not any(s.metadata.exists() or (split_is_asked and s.media.exists()) for s in splits):
+        splits = [AvDeepfake1M(n, root / n, root / f"{n}_metadata.json") for n in SPLIT_NAMES]
+        if not any(
+            path.exists() for path in (root / AV1M_TEST_LIST, *(s.metadata for s in splits))
+        ):
+            return []
+    return [split for split in splits if split.media.exists() or split.metadata.exists()]
+
+
+def _is_lav_df(metadata: UPath) -> bool:
+    """Many an ordinary folder has a metadata.json."""
+    with metadata.open("rb") as file:
+        return b'"fake_periods"' in file.read(2**16)
+
+
+def _usual(split_name: str | None) -> str | None:
+    return "val" if split_name == "dev" else split_name
+
+
+def _found(folder: UPath) -> list[str]:
+    return [below(folder, path) for path in find_files(folder)]
 
 
 def below(root: UPath, path: UPath) -> str:

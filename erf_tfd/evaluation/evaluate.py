@@ -6,23 +6,21 @@ from collections.abc import Mapping
 
 from upath import UPath
 
-from erf_tfd.datasets.labels import Label, read_labels
-from erf_tfd.datasets.layouts import find_splits
+from erf_tfd.datasets.labels import AV1M_TYPES, Label, read_labels
+from erf_tfd.datasets.layouts import KNOWN_ROOTS, Layout, find_splits
 from erf_tfd.errors import UsageError
 from erf_tfd.evaluation.metrics import Metrics, measure
-from erf_tfd.evaluation.protocols import PROTOCOLS, ProtocolName
+from erf_tfd.evaluation.protocols import PROTOCOLS
 from erf_tfd.outputs.run import RUN_FILE
 from erf_tfd.outputs.submission import Prediction, read_predictions
 from erf_tfd.progress import console
-
-AV1M_TYPES = ("real", "audio_modified", "visual_modified", "both_modified")
 
 Pairs = list[tuple[str | None, Label]]
 """Each label, with its key in the submission."""
 
 
 def evaluate(
-    predictions: UPath, labels: UPath, protocol: ProtocolName | None, threshold: float | None = None
+    predictions: UPath, labels: UPath, protocol: Layout | None, threshold: float | None = None
 ) -> Metrics:
     """Every video of each split that the predictions touch must have a prediction.
 
@@ -53,22 +51,19 @@ def _choose(splits: list[Pairs]) -> Pairs:
     return [pair for split in complete + partial for pair in split]
 
 
-def _read_splits(path: UPath) -> tuple[list[list[Label]], ProtocolName]:
+def _read_splits(path: UPath) -> tuple[list[list[Label]], Layout]:
     if splits := find_splits(path):
-        return [split.labels() for split in splits], splits[0].layout
+        return [list(split.labels()) for split in splits], splits[0].layout
     if path.is_dir():
-        raise UsageError(
-            f"{path} is not a data set's root: it has no val_metadata_workshop, val_metadata.json "
-            "or their like for train or test"
-        )
-    labels = read_labels(path)
+        raise UsageError(f"{path} is not a data set's root: name {KNOWN_ROOTS}")
+    labels = list(read_labels(path))
     by_split: dict[str | None, list[Label]] = {}
     for label in labels:
         by_split.setdefault(label.split, []).append(label)
     return list(by_split.values()), _protocol_of(labels)
 
 
-def _protocol_of(labels: list[Label]) -> ProtocolName:
+def _protocol_of(labels: list[Label]) -> Layout:
     if any(label.fake_periods is not None for label in labels):
         return "lav-df"
     return "av1m" if any(label.modify_type in AV1M_TYPES for label in labels) else "ddl-av"

@@ -1,9 +1,8 @@
 """How each benchmark counts."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-ProtocolName = Literal["ddl-av", "av1m", "lav-df"]
+from erf_tfd.datasets.layouts import Layout
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Protocol:
     has_final: bool = False
 
 
-PROTOCOLS: dict[ProtocolName, Protocol] = {
+PROTOCOLS: dict[Layout, Protocol] = {
     "ddl-av": Protocol(
         {0.5: 1 / 16, 0.75: 2 / 16, 0.9: 2 / 16, 0.95: 3 / 16},
         {5: 3 / 16, 10: 2 / 16, 20: 2 / 16, 30: 1 / 16},

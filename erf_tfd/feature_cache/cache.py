@@ -1,7 +1,9 @@
 """One encoder's features: a folder of shards that are written once and never changed."""
 
+import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
+from threading import Lock
 from uuid import uuid4
 
 import pyarrow as pa
@@ -21,7 +23,9 @@ class FeatureCache:
     def __init__(self, root: UPath, modality: Modality, encoder_fingerprint: str) -> None:
         self._modality, self._fingerprint = modality, encoder_fingerprint
         self._folder = root / f"{modality}-{encoder_fingerprint}"
-        self._places: dict[str, list[tuple[UPath, int]]] = {}
+        # With no name, the index spills to a temporary file: a million keys take no more memory.
+        self._places, self._lock = sqlite3.connect("", check_same_thread=False), Lock()
+        self._places.execute("CREATE TABLE places (key, shard, row, PRIMARY KEY (key, shard, row))")
         self._folder.fs.invalidate_cache()
         for shard in sorted(self._folder.glob("*.parquet"), key=str):
             with suppress(*UNREADABLE):
@@ -31,12 +35,12 @@ class FeatureCache:
         return feature_key(source, self._modality, self._fingerprint)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._places
+        return bool(self._find(key))
 
     def get(self, key: str) -> Features | None:
-        for shard, row in self._places.get(key, ()):
+        for shard, row in self._find(key):
             with suppress(*UNREADABLE):
-                return read_row(shard, row)
+                return read_row(self._folder / shard, row)
         return None
 
     def put(self, entries: Sequence[Entry]) -> None:
@@ -46,5 +50,12 @@ class FeatureCache:
             self._index(shard, [entry.key for entry in entries])
 
     def _index(self, shard: UPath, keys: list[str]) -> None:
-        for row, key in enumerate(keys):
-            self._places.setdefault(key, []).append((shard, row))
+        places = [(key, shard.name, row) for row, key in enumerate(keys)]
+        with self._lock, self._places:
+            self._places.executemany("INSERT INTO places VALUES (?, ?, ?)", places)
+
+    def _find(self, key: str) -> list[tuple[str, int]]:
+        with self._lock:
+            return self._places.execute(
+                "SELECT shard, row FROM places WHERE key = ?", [key]
+            ).fetchall()

@@ -17,7 +17,7 @@ def feature_key(source: Source, modality: Modality, encoder_fingerprint: str) ->
         source.face if modality == "visual" else source.sidecar and _identity(source.sidecar)
     )
     parts = (EXTRACTION_VERSION, modality, encoder_fingerprint, _identity(source.path), particular)
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+    return hashlib.sha256(ascii((*parts, *source.filters)).encode()).hexdigest()[:32]
 
 
 def _identity(path: UPath) -> tuple[str, int, str]:

@@ -7,11 +7,11 @@ from prefect import flow
 from erf_tfd.errors import UsageError
 from erf_tfd.evaluation.metrics import Metrics
 from erf_tfd.hardware import DeviceChoice, choose_device
-from erf_tfd.model.checkpoint import new_model, read_model, save_model
-from erf_tfd.settings import load_preset
+from erf_tfd.model.checkpoint import SHIPPED_MODEL, save_model
 from erf_tfd.storage import locate, locate_existing, prepare_folder
-from erf_tfd.training import stages
-from erf_tfd.training.examples import read_examples
+from erf_tfd.training import processes, stages, start
+from erf_tfd.training.log import MetricsLog
+from erf_tfd.training.splits import read_dataset
 
 
 @flow(name="erf-tfd-train", persist_result=False)
@@ -23,23 +23,29 @@ def train(
     config: str | Path | None = None,
     cache: str | Path | None = None,
     device: DeviceChoice = "auto",
+    skip_faulty: bool = False,
 ) -> Metrics:
-    """Train from a preset, or go on from a model folder, and return the validation figures."""
+    """Train from a preset, or fine-tune a model folder, and return the validation figures."""
     if preset and model:
         raise UsageError("start from a preset or from a model, not both")
     if cache == "none":
-        raise UsageError("training reads its features from a cache, so it needs one")
-    changes = locate(config) if config else None
+        raise UsageError("training keeps features and checkpoints in a cache, so it needs one")
+    changes, trained = locate(config) if config else None, None
     if model:
-        learner = read_model(locate(model), changes)
-    else:
-        settings = load_preset(preset or "base")
-        learner = new_model(settings.override(changes) if changes else settings)
-    training, validation = (
-        read_examples(locate_existing(dataset), split) for split in ("train", "val")
-    )
-    folder = prepare_folder(out)
-    learner.to(choose_device(device))
-    metrics = stages.train(learner, training, validation, prepare_folder(cache or folder / "cache"))
-    save_model(learner, folder)
+        trained = SHIPPED_MODEL if model == "shipped" else locate(model)
+        if trained.resolve() == locate(out).resolve():
+            raise UsageError(f"fine-tuning would overwrite {trained}: name another folder to write")
+    with processes.cooperating(chosen := choose_device(device)):
+        if trained:
+            learner = start.from_folder(trained, changes)
+        else:
+            learner = start.from_preset(preset or "base", changes)
+        folder = prepare_folder(out)
+        cache_root = prepare_folder(cache or folder / "cache")
+        clips = read_dataset(locate_existing(dataset), learner.settings.training, skip_faulty)
+        metrics = stages.train(
+            learner.to(chosen), clips, cache_root, MetricsLog(folder), bool(model)
+        )
+        if processes.rank() == 0:
+            save_model(learner, folder)
     return metrics

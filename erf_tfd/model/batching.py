@@ -31,7 +31,7 @@ def collate(
     batch = {}
     for modality, encoder in encoders.items():
         rate = encoder.steps_per_frame
-        values = np.zeros((len(excerpts), n_frames * rate, encoder.width), np.float32)
+        values = np.zeros((len(excerpts), n_frames * rate, encoder.width), np.float16)
         mask = np.zeros(values.shape[:2], bool)
         for row, excerpt in enumerate(excerpts):
             if features := excerpt.video.get(modality):
@@ -41,7 +41,6 @@ def collate(
                 mask[row, : len(present)] = present
         if mask.any():
             values[~mask] = 0
-            batch[modality] = Steps(
-                *(torch.from_numpy(x).to(encoder.device) for x in (values, mask))
-            )
+            moved, known = (torch.from_numpy(x).to(encoder.device) for x in (values, mask))
+            batch[modality] = Steps(moved.float(), known)
     return batch

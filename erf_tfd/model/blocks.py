@@ -23,6 +23,21 @@ class TemporalConv(nn.Module):
         return x.holding(F.relu(self.norm(self.linear(torch.cat([before, x.values, after], -1)))))
 
 
+class Embedding(nn.Module):
+    """An encoder's features, with their difference from those around, at the network's width."""
+
+    def __init__(self, feature_width: int, steps_per_frame: int, width: int) -> None:
+        super().__init__()
+        self.radius = CONTRAST_RADIUS_FRAMES * steps_per_frame
+        self.project = nn.Linear(2 * feature_width, width)
+        self.layers = nn.Sequential(TemporalConv(width, width), TemporalConv(width, width))
+
+    def forward(self, features: Steps) -> Steps:
+        dropped = F.dropout(features.with_contrast(self.radius).values, 0.1, self.training)
+        projected = features.holding(self.project(dropped))
+        return projected.holding(projected.values + self.layers(projected).values)
+
+
 def neighbours(values: Tensor, distance: int = 1) -> tuple[Tensor, Tensor]:
     padded = F.pad(values, (0, 0, distance, distance))
     return padded[:, : -2 * distance], padded[:, 2 * distance :]

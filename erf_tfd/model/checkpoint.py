@@ -1,6 +1,7 @@
 """A model, and its folder: `weights.safetensors` and `settings.json`."""
 
 import hashlib
+from collections.abc import Callable
 from importlib.resources import files
 from typing import Literal
 
@@ -12,9 +13,8 @@ from upath import UPath
 
 from erf_tfd.clock import Modality
 from erf_tfd.errors import UsageError, explain
+from erf_tfd.model.encoders.catalogue import build_encoder
 from erf_tfd.model.encoders.encoder import TrainedEncoder
-from erf_tfd.model.encoders.face import FaceEncoder
-from erf_tfd.model.encoders.speech import SpeechEncoder
 from erf_tfd.model.network import Network
 from erf_tfd.segments.verdict import Decision
 from erf_tfd.settings import Section, Settings
@@ -27,10 +27,11 @@ SHIPPED_MODEL = UPath(str(files("erf_tfd.presets") / "base"))
 class Model(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.settings, self.decision = settings, Decision()
-        self.visual, self.audio = FaceEncoder(settings.visual), SpeechEncoder(settings.audio)
+        self.visual, self.audio = build_encoder(settings.visual), build_encoder(settings.audio)
         self.encoders: dict[Modality, TrainedEncoder] = {"audio": self.audio, "visual": self.visual}
         self.network = Network(settings.network, self.encoders)
+        pinned = {"audio": self.audio.settings, "visual": self.visual.settings}
+        self.settings, self.decision = settings.model_copy(update=pinned), Decision()
         self.eval()
 
     def identify(self) -> str:
@@ -71,8 +72,8 @@ def save_model(model: Model, folder: UPath) -> None:
     write_atomically(folder / SETTINGS_FILE, described.model_dump_json(indent=1).encode() + b"\n")
 
 
-def read_model(folder: UPath, config: UPath | None = None) -> Model:
-    """`config` may change any setting that leaves the weights their shapes."""
+def read_model(folder: UPath, change: Callable[[Settings], Settings] | None = None) -> Model:
+    """`change` may alter any setting that leaves the weights their shapes."""
     try:
         described = SettingsFile.model_validate_json((folder / SETTINGS_FILE).read_bytes())
         weights = (folder / WEIGHTS_FILE).read_bytes()
@@ -85,8 +86,7 @@ def read_model(folder: UPath, config: UPath | None = None) -> Model:
         raise UsageError(f"{folder / SETTINGS_FILE}: {explain(error)}") from error
     if hashlib.sha256(weights).hexdigest() != described.weights_sha256:
         raise UsageError(f"{folder / WEIGHTS_FILE} is damaged, or belongs to other settings")
-    settings = described.settings.override(config) if config else described.settings
-    model = new_model(settings)
+    model = new_model(change(described.settings) if change else described.settings)
     model.decision = described.decision
     try:
         model.load_state_dict(safetensors.torch.load(weights))

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from erf_tfd.model.blocks import CONTRAST_RADIUS_FRAMES, AttentionBlock, TemporalConv
+from erf_tfd.model.blocks import AttentionBlock, Embedding
 from erf_tfd.model.steps import Steps
 
 
@@ -25,8 +24,7 @@ class CRATrans(nn.Module):
     def __init__(self, feature_width: int, steps_per_frame: int, width: int, n_heads: int) -> None:
         super().__init__()
         self.steps_per_frame = steps_per_frame
-        self.project = nn.Linear(2 * feature_width, width)
-        self.embedding = nn.Sequential(TemporalConv(width, width), TemporalConv(width, width))
+        self.embed = Embedding(feature_width, steps_per_frame, width)
         self.encoder = AttentionBlock(width, n_heads)
         # Without a bottleneck, a stream rebuilt from itself would copy its forgeries too.
         self.bottleneck = nn.Sequential(nn.Linear(width, width // 8), nn.Linear(width // 8, width))
@@ -39,23 +37,16 @@ class CRATrans(nn.Module):
         self.refine = AttentionBlock(width, n_heads)
 
     def encode(self, features: Steps) -> Encoded:
-        embedded = self._embed(features)
+        embedded = self.embed(features)
         return Encoded(features, embedded, self.encoder(embedded.pooled(self.steps_per_frame)))
 
     def forward(self, own: Encoded, other: Encoded | None) -> tuple[Steps, Tensor]:
         """Return the attended features, and each step's mean reconstruction error."""
         rebuilt = self._rebuild(own, other.memory if other else None)
         error = (rebuilt.values - own.features.values.detach()).abs()
-        attended = self.abnormal_attention(own.embedded, self._embed(rebuilt), own.embedded)
-        return self.refine(attended.holding(attended.values + self.error(error))), error.mean(
-            dim=-1
-        )
-
-    def _embed(self, features: Steps) -> Steps:
-        contrasted = features.with_contrast(CONTRAST_RADIUS_FRAMES * self.steps_per_frame)
-        dropped = F.dropout(contrasted.values, 0.1, self.training)
-        projected = features.holding(self.project(dropped))
-        return projected.holding(projected.values + self.embedding(projected).values)
+        attended = self.abnormal_attention(own.embedded, self.embed(rebuilt), own.embedded)
+        refined = self.refine(attended.holding(attended.values + self.error(error)))
+        return refined, error.mean(dim=-1)
 
     def _rebuild(self, own: Encoded, other: Steps | None) -> Steps:
         frames = own.memory

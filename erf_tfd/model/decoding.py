@@ -53,11 +53,12 @@ def decode(
     evidence = {}
     for modality in window.modalities():
         scores = _probabilities(classified.frame_logits[modality], row)
-        edges = _probabilities(classified.edge_logits[modality], row)
-        rate = len(edges) // len(scores)
-        edges = edges[: n_frames * rate]
-        present = ~np.isnan(edges)
-        edges = np.where(visible(present)[:-1], edges, 0)
+        rate = classified.logits[modality].length // len(scores)
+        present = ~np.isnan(scores[:n_frames]).repeat(rate)
+        edges = None
+        if edge_logits := classified.edge_logits.get(modality):
+            edges = _probabilities(edge_logits, row)[: len(present)]
+            edges = np.where(visible(present)[:-1], edges, 0)
 
         sources = settings.sources[modality]
         found = ranked(
@@ -73,7 +74,7 @@ def decode(
         evidence[modality] = Evidence(
             scores[owned],
             deduplicated(found[found[:, END] > found[:, START]]),
-            float(edges.reshape(-1, rate)[owned].max()),
+            None if edges is None else float(edges.reshape(-1, rate)[owned].max()),
         )
     return Findings(evidence, classified.anomaly[row, owned].cpu().numpy())
 
@@ -102,11 +103,14 @@ def _from_map(maps: Tensor, row: int, rate: int) -> np.ndarray:
     return ranked(cells)[:N_CANDIDATES] * [1, rate, rate]
 
 
-def _refine(found: np.ndarray, edges: np.ndarray, present: np.ndarray, on_grid: bool) -> np.ndarray:
+def _refine(
+    found: np.ndarray, edges: np.ndarray | None, present: np.ndarray, on_grid: bool
+) -> np.ndarray:
     """A picture changes only between frames, so its ends lie on the grid. Sound's lie anywhere."""
     steps = np.flatnonzero(present)
     found[:, START:] = found[:, START:].clip(steps[0], steps[-1] + 1)
-    found = snap_to_edges(found, edges)
+    if edges is not None:
+        found = snap_to_edges(found, edges)
     if on_grid:
         found[:, START:] = found[:, START:].round()
-    return rescore(found, edges, present, on_grid)
+    return found if edges is None else rescore(found, edges, present, on_grid)

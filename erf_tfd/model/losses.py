@@ -36,18 +36,21 @@ def losses(
         terms["contrastive"] = weights.contrastive_weight * masked_mean(contrast, known.all(dim=0))
     for m in features:
         rate, logits = network.branches[m].steps_per_frame, classified.logits[m]
-        genuine = logits.mask & ~forged.repeat_interleave(rate, dim=1)
-        classification, regression = head_losses(localized.points[m], segments[m] * rate)
         own = {
             "frame": weights.frame_weight * frame_loss(logits, segments[m] * rate),
             "boundary": weights.modal_boundary_weight
             * boundary_loss(localized.maps[m], segments[m], fused.memories[m].mask),
-            "edge": weights.edge_weight * edge_loss(classified.edge_logits[m], segments[m] * rate),
-            "classification": classification,
-            "regression": weights.regression_weight * regression,
-            "reconstruction": weights.reconstruction_weight
-            * masked_mean(fused.reconstruction_errors[m], genuine),
         }
+        if network.settings.edges:
+            edge = edge_loss(classified.edge_logits[m], segments[m] * rate)
+            own["edge"] = weights.edge_weight * edge
+        if network.settings.head:
+            own["classification"], regression = head_losses(localized.points[m], segments[m] * rate)
+            own["regression"] = weights.regression_weight * regression
+        if network.settings.cratrans:
+            genuine = logits.mask & ~forged.repeat_interleave(rate, dim=1)
+            reconstruction = masked_mean(fused.reconstruction_errors[m], genuine)
+            own["reconstruction"] = weights.reconstruction_weight * reconstruction
         terms |= {f"{m} {name}": term / len(MODALITIES) for name, term in own.items()}
     return terms
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from erf_tfd.clock import MODALITIES, Modality
+from erf_tfd.model.blocks import Embedding
 from erf_tfd.model.boundary_localization import BoundaryGate, BoundaryModule, fuse_maps
 from erf_tfd.model.cratrans import CRATrans
 from erf_tfd.model.encoders.encoder import Encoder
@@ -45,20 +46,25 @@ class Localized:
 
 
 class Branch(nn.Module):
-    """One modality's modules."""
+    """One modality's modules. Those that the settings turn off do not exist."""
 
     def __init__(self, settings: NetworkSettings, feature_width: int, steps_per_frame: int) -> None:
         super().__init__()
         width, n_heads, boundary = settings.width, settings.n_heads, settings.boundary
         self.steps_per_frame = steps_per_frame
-        self.cratrans = CRATrans(feature_width, steps_per_frame, width, n_heads)
-        window_steps = settings.window_frames * steps_per_frame
-        self.enhancement = FeatureEnhancement(width, n_heads, settings.n_levels, window_steps)
+        if settings.cratrans:
+            self.cratrans = CRATrans(feature_width, steps_per_frame, width, n_heads)
+        else:
+            self.embed = Embedding(feature_width, steps_per_frame, width)
         self.classifier = FrameClassifier(width)
-        self.edge_classifier = FrameClassifier(width, bias=-4.0)
+        if settings.edges:
+            self.edge_classifier = FrameClassifier(width, bias=-4.0)
         self.boundary = BoundaryModule(width + 1, boundary)
         self.gate = BoundaryGate(width + 1, boundary.n_durations)
-        self.head = Head(width, 3 + boundary.n_durations, settings.n_levels)
+        if settings.head:
+            window_steps = settings.window_frames * steps_per_frame
+            self.enhancement = FeatureEnhancement(width, n_heads, settings.n_levels, window_steps)
+            self.head = Head(width, 2 + settings.edges + boundary.n_durations, settings.n_levels)
         self.common_space = nn.Linear(width, width // 4)  # For the contrastive loss.
 
 
@@ -73,19 +79,29 @@ class Network(nn.Module):
 
     def fuse(self, features: Mapping[Modality, Steps]) -> Fused:
         """Leaving a modality out gives the same as masking all of it, at half the cost."""
-        encoded = {m: self.branches[m].cratrans.encode(steps) for m, steps in features.items()}
-        fused = Fused({}, {}, {m: own.memory for m, own in encoded.items()})
-        for m, own in encoded.items():
-            branch = self.branches[m]
-            attended, fused.reconstruction_errors[m] = branch.cratrans(own, encoded.get(OTHER[m]))
-            fused.levels[m] = branch.enhancement(attended)
+        branches, fused = {m: self.branches[m] for m in features}, Fused({}, {}, {})
+        encoded = {
+            m: b.cratrans.encode(features[m]) for m, b in branches.items() if self.settings.cratrans
+        }
+        for m, branch in branches.items():
+            if self.settings.cratrans:
+                x, error = branch.cratrans(encoded[m], encoded.get(OTHER[m]))
+                fused.memories[m], fused.reconstruction_errors[m] = encoded[m].memory, error
+            else:
+                x = branch.embed(features[m])
+                fused.memories[m] = x.pooled(branch.steps_per_frame)
+            fused.levels[m] = branch.enhancement(x) if self.settings.head else [x]
         return fused
 
     def classify(self, fused: Fused) -> Classified:
         logits = {m: self.branches[m].classifier(levels[0]) for m, levels in fused.levels.items()}
         by_frame = {m: logits[m].pooled(self.branches[m].steps_per_frame) for m in logits}
         anomaly = late_fusion(by_frame.values(), self.settings.late_fusion)
-        edges = {m: self.branches[m].edge_classifier(fused.levels[m][0]) for m in logits}
+        edges = {
+            m: self.branches[m].edge_classifier(levels[0])
+            for m, levels in fused.levels.items()
+            if self.settings.edges
+        }
         return Classified(logits, edges, by_frame, anomaly)
 
     def localize(self, fused: Fused, classified: Classified) -> Localized:
@@ -98,14 +114,16 @@ class Network(nn.Module):
         maps = {m: branch.boundary(frames[m]) for m, branch in branches.items()}
         gates = [branches[m].gate(maps[m], frames[m], _other(frames, m)) for m in maps]
         fused_maps = fuse_maps(list(maps.values()), gates)
+        if not self.settings.head:
+            return Localized(maps, fused_maps, {})
 
         points = {}
         for m, branch in branches.items():
             own, other = classified.logits[m], _other(classified.frame_logits, m)
             by_frame = torch.cat([F.tanh(other / 2), fused_maps.mean(dim=1).mT], dim=-1)
             shared = by_frame.repeat_interleave(branch.steps_per_frame, dim=1)
-            edges = classified.edge_logits[m].values.sigmoid()
-            cues = own.holding(torch.cat([F.tanh(own.values / 2), edges, shared], dim=-1))
+            edges = [classified.edge_logits[m].values.sigmoid()] if self.settings.edges else []
+            cues = own.holding(torch.cat([F.tanh(own.values / 2), *edges, shared], dim=-1))
             points[m] = branch.head(fused.levels[m], cues)
         return Localized(maps, fused_maps, points)
 

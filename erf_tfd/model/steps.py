@@ -42,7 +42,7 @@ class Steps(NamedTuple):
         first, after = (ticks - radius).clamp(min=0), (ticks + radius + 1).clamp(max=self.length)
         stacked = torch.cat([self.values.float(), self.mask[..., None]], dim=-1)
         totals = F.pad(stacked.cumsum(dim=1), (0, 0, 1, 0))
-        nearby = totals[:, after] - totals[:, first]
+        nearby = totals.index_select(1, after) - totals.index_select(1, first)
         mean = nearby[..., :-1] / nearby[..., -1:].clamp(min=1)
         return self.holding(torch.cat([self.values, self.values - mean], dim=-1))
 

@@ -14,6 +14,7 @@ from erf_tfd.outputs.submission import (
     Prediction,
     SubmissionFormat,
     find_obstacle,
+    own_format,
     pack,
 )
 from erf_tfd.outputs.tables import Outcome, as_csv, as_parquet, results_table, segments_table
@@ -79,8 +80,8 @@ def write_run(
         "segments.parquet": as_parquet(segments_table(outcomes)),
     }
     obstacle = None
-    layouts = {outcome.video.layout for outcome in outcomes}
-    chosen = submission or ("av1m" if layouts == {"av1m"} else "ddl-av")
+    own = {own_format(outcome.video.layout) for outcome in outcomes}
+    chosen = submission or ("av1m" if own == {"av1m"} else "ddl-av")
     if chosen != "none":
         keys = [_submission_key(outcome, chosen) for outcome in outcomes]
         obstacle = find_obstacle(

@@ -12,9 +12,9 @@ from typing import Literal
 import numpy as np
 from upath import UPath
 
+from erf_tfd.datasets.layouts import Layout
 from erf_tfd.errors import UsageError
 from erf_tfd.result import Result
-from erf_tfd.segments.proposals import ranked
 
 SubmissionFormat = Literal["ddl-av", "av1m"]
 SEPARATORS: dict[SubmissionFormat, str] = {"ddl-av": ",", "av1m": ";"}
@@ -32,8 +32,13 @@ class Prediction:
         if result.fake_probability is None:
             # The official scorer cannot take a missing video, an empty list or a NaN.
             return cls(0.5, np.array([[0.0, 0.0, result.duration_seconds or 1.0]]))
-        extra = [result.ddl_av_proposals] if format == "ddl-av" else []
-        return cls(result.fake_probability, ranked(result.proposals, *extra))
+        proposals = result.proposals if format == "ddl-av" else result.merged_proposals
+        return cls(result.fake_probability, proposals)
+
+
+def own_format(layout: Layout | None) -> SubmissionFormat:
+    """LAV-DF has no format, and is scored as AV-Deepfake1M is."""
+    return "av1m" if layout in ("av1m", "lav-df") else "ddl-av"
 
 
 def find_obstacle(names: list[tuple[str, str]], format: SubmissionFormat) -> str | None:

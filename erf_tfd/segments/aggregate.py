@@ -43,24 +43,35 @@ def aggregate(
         return result
 
     by_tree = settings.erf == "tree"
-    probabilities, wholes, segments, lists = {}, {}, [], []
+    probabilities, wholes, segments, candidates, n_suspects = {}, {}, [], [], 0
     for modality, evidence in findings.evidence.items():
         shown = evidence.proposals[:, SCORE] >= min(LEAST_SHOWN_SCORE, evidence.proposals[0, SCORE])
         suspects = disjoint(evidence.proposals[shown])
-        probabilities[modality] = float(evidence.proposals[0, SCORE])
         if by_tree:
             probabilities[modality], wholes[modality] = decision.probabilities(modality, evidence)
+        elif settings.erf == "rule":
+            probabilities[modality] = float(evidence.proposals[0, SCORE])
+        else:
+            probabilities[modality] = decision.calibrations[modality].probability(evidence)
         whole = np.array([[wholes.get(modality, 0.0), *_extent(evidence, duration)]])
         if probabilities[modality] > decision.threshold:
             rows = whole if whole[0, SCORE] > 0.5 else suspects
             segments += [Segment(modality, a, b, score) for score, a, b in rows.tolist()]
-        candidates = deduplicated(ranked(evidence.proposals, whole if by_tree else NONE))
-        n_kept = max(settings.n_proposals, 4 * len(suspects))
-        lists.append(soft_nms(candidates, settings.soft_nms, n_kept))
+        candidates.append(deduplicated(ranked(evidence.proposals, whole if by_tree else NONE)))
+        n_suspects += len(suspects)
 
-    proposals = ranked(*lists)[: max(settings.n_proposals, 4 * len(segments))]
+    n_kept = max(settings.n_proposals, 4 * n_suspects)
+    lists = [soft_nms(own, settings.soft_nms, n_kept) for own in candidates]
+    joined = merged = ranked(*lists)[: max(settings.n_proposals, 4 * len(segments))]
+    if len(lists) > 1:
+        merged = soft_nms(ranked(*candidates), settings.soft_nms, len(joined))
     probability = max(probabilities.values())
-    result = replace(
+    if settings.erf == "rule" and probability > erf.RULE_THRESHOLD:
+        added = np.array([[erf.RULE_SCORE_IF_FAKE, 0.0, duration]])
+        joined, merged = ranked(joined, added), ranked(merged, added)
+    elif settings.erf == "rule":  # Only DDL-AV does not count proposals on real videos.
+        joined = ranked(joined, np.array([[erf.RULE_SCORE_IF_REAL, 0.0, duration]]))
+    return replace(
         result,
         verdict="fake" if probability > decision.threshold else "real",
         fake_probability=probability,
@@ -68,14 +79,9 @@ def aggregate(
         visual_probability=probabilities.get("visual"),
         fully_fake_probability=max(wholes.values(), default=None),
         segments=tuple(sorted(segments, key=lambda segment: segment.start_seconds)),
-        proposals=proposals,
+        proposals=joined,
+        merged_proposals=merged,
     )
-    if by_tree:
-        return result
-    if probability > erf.RULE_THRESHOLD:
-        added = np.array([[erf.RULE_SCORE_IF_FAKE, 0.0, duration]])
-        return replace(result, proposals=ranked(proposals, added))
-    return replace(result, ddl_av_proposals=np.array([[erf.RULE_SCORE_IF_REAL, 0.0, duration]]))
 
 
 def _extent(evidence: Evidence, duration: float) -> tuple[float, float]:

@@ -21,8 +21,8 @@ class Evidence:
     frame_scores: np.ndarray
     """[frames], NaN where the stream has no evidence."""
     proposals: np.ndarray
-    strongest_edge: float = 0.0
-    """The highest probability that a segment starts or ends at any one step."""
+    strongest_edge: float | None = None
+    """The highest probability that a segment starts or ends at any one step, if known."""
 
 
 def stitch(parts: Sequence[Evidence], windows: Sequence[range]) -> Evidence:
@@ -40,7 +40,8 @@ def stitch(parts: Sequence[Evidence], windows: Sequence[range]) -> Evidence:
             whole = np.array([[proposals[within, SCORE].max(), *span]])
             proposals[within, SCORE] *= FRAGMENT_DECAY
             proposals = ranked(whole, proposals)
-    return Evidence(scores, proposals, max(part.strongest_edge for part in parts))
+    edges = [part.strongest_edge for part in parts if part.strongest_edge is not None]
+    return Evidence(scores, proposals, max(edges, default=None))
 
 
 def _long_runs(scores: np.ndarray) -> list[tuple[int, int]]:

@@ -18,7 +18,8 @@ def suspicion(evidence: Evidence) -> float:
     Their weights are not fitted. A fit favours the proposal, which is the better sign on the
     training generators, but edges carry over far better to other generators and recordings.
     """
-    signs = evidence.proposals[0, SCORE], evidence.strongest_edge
+    best = evidence.proposals[0, SCORE]
+    signs = best, best if evidence.strongest_edge is None else evidence.strongest_edge
     return float(logit(np.clip(signs, 1e-5, 1 - 1e-5)) @ SIGN_WEIGHTS)
 
 

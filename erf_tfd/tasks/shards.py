@@ -1,11 +1,10 @@
 """Take every shard of a run through the stages, on as many workers as there are cores."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from itertools import islice
 
 from prefect.futures import PrefectFuture
 from prefect.task_runners import ThreadPoolTaskRunner
@@ -15,6 +14,7 @@ from erf_tfd.detector import Detector
 from erf_tfd.extraction import Extractor, plan_shards
 from erf_tfd.hardware import share_cores
 from erf_tfd.outputs.tables import Outcome
+from erf_tfd.parallel import results
 from erf_tfd.progress import progress
 from erf_tfd.result import Result
 from erf_tfd.stages import Stopwatch
@@ -37,11 +37,7 @@ def run_shards(
             runner.submit(shard_task, {"work": partial(_run_shard, shard, extractor, detector)})
             for shard in shards
         )
-        # A short queue keeps the workers busy, and lets an error stop the run soon.
-        pending: deque[PrefectFuture] = deque(islice(submissions, 4 * n_workers))
-        while pending:
-            finished, stopwatch = pending.popleft().result()
-            pending.extend(islice(submissions, 1))
+        for finished, stopwatch in results(submissions, 4 * n_workers):
             outcomes += finished
             seconds.update(stopwatch.seconds)
             advance(len(finished))
@@ -55,10 +51,10 @@ def _run_shard(
     sources = [video.source for video in videos]
     extractions = extraction_task(partial(extractor.extract, sources, stopwatch))
     readable = [extraction.features for extraction in extractions if not extraction.error]
-    results = iter(detector.score_features(readable, stopwatch) if detector else ())
+    scored = iter(detector.score_features(readable, stopwatch) if detector else ())
     outcomes = []
     for video, extraction in zip(videos, extractions, strict=True):
-        result = Result() if extraction.error else next(results, Result())
+        result = Result() if extraction.error else next(scored, Result())
         result = replace(result, frame_scores=None)  # No output has them, and they add up.
         outcomes.append(
             Outcome(video, result, extraction.error, extraction.fresh, datetime.now(UTC))

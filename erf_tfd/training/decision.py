@@ -33,7 +33,7 @@ class _Stream:
 
 
 def fit_decision(
-    findings: Sequence[Findings], labels: Sequence[Label], false_alarm_rate: float
+    findings: Sequence[Findings], labels: Sequence[Label], false_alarm_rate: float, by_tree: bool
 ) -> Decision:
     streams = [
         _Stream(modality, evidence, label.segments(modality))
@@ -45,7 +45,8 @@ def fit_decision(
         m: _fit_calibration([s for s in streams if s.modality == m and not s.wholly_fake])
         for m in MODALITIES
     }
-    tree = fit_tree([erf.statistics(s.evidence) for s in streams], [s.wholly_fake for s in streams])
+    wholly_fake = [by_tree and stream.wholly_fake for stream in streams]
+    tree = fit_tree([erf.statistics(stream.evidence) for stream in streams], wholly_fake)
     decision = Decision(calibrations=calibrations, tree=tree)
     genuine = [
         max(decision.probabilities(m, evidence)[0] for m, evidence in found.evidence.items())

@@ -1,14 +1,18 @@
-"""The labelled clips of a data set."""
+"""Labelled clips, and lists of them that may be millions long."""
 
+import hashlib
+import pickle
+from array import array
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from tempfile import TemporaryFile
+from threading import Lock
+from weakref import finalize
 
-from upath import UPath
+import numpy as np
 
 from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality, Span
-from erf_tfd.datasets.files import find_sidecar
 from erf_tfd.datasets.labels import Label
-from erf_tfd.datasets.layouts import Layout, find_splits
-from erf_tfd.errors import UsageError
 from erf_tfd.media.source import Source
 
 
@@ -16,7 +20,10 @@ from erf_tfd.media.source import Source
 class Example:
     source: Source
     label: Label
-    layout: Layout
+    modalities: tuple[Modality, ...]
+    n_frames: int
+    """By the file's header, so the stream may be a little shorter."""
+    n_bytes: int
 
     def spans_within(self, modality: Modality, frames: range) -> list[Span]:
         """The forged parts of a stretch of the clip, timed from that stretch's start."""
@@ -25,16 +32,42 @@ class Example:
         return [(start - first, end - first) for start, end in clipped if end > start]
 
 
-def read_examples(root: UPath, split_name: str) -> list[Example]:
-    [split] = find_splits(root, split_name)
-    examples = []
-    for label in split.labels():
-        path = split.media / label.file
-        if not path.exists():
-            raise UsageError(f"{split.metadata} lists {label.file}, which is not in {split.media}")
-        if label.is_fake and not any(label.segments(modality) for modality in MODALITIES):
-            raise UsageError(f"{label.file} is fake, but has no audio or visual fake segments")
-        examples.append(Example(Source(path, find_sidecar(path), "whole"), label, split.layout))
-    if not examples:
-        raise UsageError(f"the {split_name} split of {root} has no labelled clips")
-    return examples
+class Examples:
+    """Kept in a nameless temporary file. Memory holds only what planning an epoch needs."""
+
+    def __init__(self, examples: Iterable[Example]) -> None:
+        self._file, self._lock = TemporaryFile(), Lock()  # noqa: SIM115
+        finalize(self, self._file.close)
+        self._offsets, n_frames, kinds = array("q"), array("i"), array("b")
+        digest = hashlib.sha256()
+        for example in examples:
+            self._offsets.append(self._file.tell())
+            pickle.dump(example, self._file)
+            n_frames.append(example.n_frames)
+            kinds.append(sum(1 << MODALITIES.index(modality) for modality in example.modalities))
+            # No full path and no date, so that a job may copy its data set anew and still resume.
+            label, source = example.label, example.source
+            spans = [label.segments(modality) for modality in MODALITIES]
+            digest.update(ascii((label.file, spans, example.n_bytes, source.filters)).encode())
+        self.n_frames, self.kinds = np.array(n_frames), np.array(kinds)
+        self.digest = digest.hexdigest()
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __getitem__(self, index: int) -> Example:
+        with self._lock:
+            self._file.seek(self._offsets[index])
+            return pickle.load(self._file)
+
+    def __iter__(self) -> Iterator[Example]:
+        return map(self.__getitem__, range(len(self)))
+
+    def where(self, chosen: np.ndarray) -> "Examples":
+        return self if chosen.all() else Examples(self[i] for i in np.flatnonzero(chosen).tolist())
+
+    def having(self, modality: Modality) -> "Examples":
+        return self.where(self.kinds & (1 << MODALITIES.index(modality)) > 0)
+
+    def at_most(self, n_examples: int, seed: int) -> "Examples":
+        return self.where(np.random.default_rng(seed).permutation(len(self)) < n_examples)

@@ -8,6 +8,7 @@ from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.media.source import Source
 from erf_tfd.model.encoders.face_maps import LUMA, measure
 from erf_tfd.model.encoders.transients import N_BANDS, N_MOMENTS, measure_transients
+from erf_tfd.model.losses import frame_loss
 from erf_tfd.model.steps import Steps
 from erf_tfd.sample import make_streams, speech
 from erf_tfd.training.encoders import Probe
@@ -53,7 +54,6 @@ def test_bf16_gives_the_features_of_fp32_and_can_train(detector, tmp_path, monke
     inputs = torch.from_numpy(wide.values)[None]
     mask = torch.ones(inputs.shape[:2], dtype=bool)
     with hardware.fast_precision(encoder.device):
-        loss = Probe(encoder).loss(
-            Steps(encoder(inputs, mask), mask), torch.tensor([[[2.0, 5]]]), 1
-        )
+        logits = Probe(encoder)(Steps(encoder(inputs, mask), mask))
+        loss = sum(frame_loss(own, torch.tensor([[[2.0, 5]]])) for own in logits)
     assert all(g.isfinite().all() for g in torch.autograd.grad(loss, list(encoder.parameters())))

@@ -55,7 +55,10 @@ def test_padding_and_other_clips_change_no_output(model, modalities, n_frames):
         assert_close(a.segments[0][a.mask[0]], b.segments[0][b.mask[0]], atol=1e-3, rtol=0)
 
 
-def test_the_losses_train_every_parameter(model):
+@pytest.mark.parametrize("off", [(), ("edges",), ("edges", "cratrans", "head")])
+def test_the_losses_train_every_parameter(off):
+    sources = {"sources": {"audio": ["boundary"], "visual": ["boundary"]}}
+    model = new_model(SETTINGS.changed({"network": dict.fromkeys(off, False), "segments": sources}))
     batch = collate(
         [excerpt(model, 300), excerpt(model, 90, ("audio",)), excerpt(model, 91, ("visual",))],
         model.encoders,

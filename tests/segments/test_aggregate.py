@@ -38,6 +38,9 @@ def test_overlapping_sound_and_picture_segments_both_stay():
     result = judge(TREE, audio=[[0.9, 1.0, 2.0], [0.7, 1.1, 2.0]], visual=[[0.8, 1.04, 2.0]])
     assert result.segments == (Segment("audio", 1.0, 2.0, 0.9), Segment("visual", 1.04, 2.0, 0.8))
     assert result.proposals[:2].tolist() == [[0.9, 1.0, 2.0], [0.8, 1.04, 2.0]]
+    # AV-Deepfake1M and LAV-DF list that span once, so the second would be a false positive.
+    best, second, *_ = Prediction.of(result, "av1m").proposals
+    assert best.tolist() == [0.9, 1.0, 2.0] and second[0] < 0.3
 
 
 def test_of_two_segments_that_share_an_edge_the_better_is_shown():

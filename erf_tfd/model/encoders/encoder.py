@@ -4,6 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from erf_tfd.stages import Stopwatch
 class Encoder(nn.Module, ABC):
     """Steps lie on the clock: the first is centred half a step after time zero."""
 
+    settings: Any
     modality: Modality
     steps_per_frame: int
     width: int
@@ -30,7 +32,7 @@ class Encoder(nn.Module, ABC):
 
     def __init__(self, settings: Section) -> None:
         super().__init__()
-        self._settings = settings
+        self.settings = settings
         self.register_buffer("anchor", torch.empty(0), persistent=False)
 
     @property
@@ -54,7 +56,10 @@ class Encoder(nn.Module, ABC):
 
     def extract(self, source: Source, stopwatch: Stopwatch | None = None) -> Features:
         stopwatch, stream = stopwatch or Stopwatch(), self.open(source)
-        encoded = join(self.transform(stopwatch.iterate("decoding", stream), stopwatch))
+        blocks: Iterable[Block] = stream
+        for change in source.filters:
+            blocks = change(self.modality, blocks)
+        encoded = join(self.transform(stopwatch.iterate("decoding", blocks), stopwatch))
         return Features(
             self._as_steps(encoded), encoded.present, stream.end_seconds, stream.damaged
         )
@@ -79,7 +84,7 @@ class Encoder(nn.Module, ABC):
 
     def fingerprint(self) -> str:
         """Changes with anything about this encoder that would change its features."""
-        digest = hashlib.sha256(self._settings.model_dump_json().encode())
+        digest = hashlib.sha256(self.settings.model_dump_json().encode())
         for name, tensor in sorted(self.state_dict().items()):
             digest.update(name.encode() + tensor.cpu().numpy().tobytes())
         return digest.hexdigest()[:16]
@@ -89,6 +94,8 @@ class TrainedEncoder(Encoder):
     """Trained layers on a frozen backbone, whose output training can cache and use many times."""
 
     def __init__(self, settings: Section, backbone: Encoder) -> None:
+        if "backbone" in type(settings).model_fields:  # It has pinned its revision by now.
+            settings = settings.model_copy(update={"backbone": backbone.settings})
         super().__init__(settings)
         self.backbone = backbone
         self.modality, self.steps_per_frame = backbone.modality, backbone.steps_per_frame
@@ -113,10 +120,11 @@ class TrainedEncoder(Encoder):
 
     def adapt(self, wide: Features) -> Features:
         """Exactly what `extract` would give, from the backbone's cached features."""
-        encoded = join(self._in_windows([self.by_frame(wide)], Stopwatch()))
+        by_frame = wide.values.reshape(-1, self.steps_per_frame, self.backbone.width)
+        encoded = join(self._in_windows([Block(by_frame, wide.present)], Stopwatch()))
         return replace(wide, values=self._as_steps(encoded))
 
-    def by_frame(self, wide: Features) -> Block:
-        return Block(
-            wide.values.reshape(-1, self.steps_per_frame, self.backbone.width), wide.present
-        )
+
+def at_present_steps(values: Tensor, present: Tensor) -> Tensor:
+    """Put [present steps, width] back into [clips, steps, width], with zeros between."""
+    return values.new_zeros(*present.shape, values.shape[-1]).index_put((present,), values)

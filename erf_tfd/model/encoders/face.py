@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from erf_tfd.clock import FRAME_RATE_HZ
-from erf_tfd.model.encoders.encoder import TrainedEncoder
+from erf_tfd.model.encoders.encoder import TrainedEncoder, at_present_steps
 from erf_tfd.model.encoders.face_maps import N_MAPS, FaceMaps
 from erf_tfd.settings import FaceEncoderSettings
 
@@ -58,7 +58,7 @@ class FaceEncoder(TrainedEncoder):
         found = self.layers(views.permute(0, 3, 1, 2))
         # A forged mouth is a small part of the frame, which the maximum keeps.
         found = self.output(torch.cat([found.mean(dim=(2, 3)), found.amax(dim=(2, 3))], dim=1))
-        return found.new_zeros(*present.shape, self.width).index_put((present,), found)
+        return at_present_steps(found, present)
 
     def _compare(self, maps: Tensor, present: Tensor) -> Tensor:
         """Take the frames that are present. A gap is not compared across: it may hide a cut."""

@@ -6,10 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from erf_tfd.media.blocks import Stream
-from erf_tfd.media.picture import Picture
-from erf_tfd.media.source import Source
-from erf_tfd.model.encoders.encoder import Encoder
+from erf_tfd.model.encoders.backbones import PictureBackbone
 from erf_tfd.settings import FaceMapSettings
 
 BLOCK = 4
@@ -20,9 +17,7 @@ N_FRAMES_AT_ONCE = {"cpu": 4, "cuda": 512}
 """Full frames are large, and only a few stay in a processor's cache."""
 
 
-class FaceMaps(Encoder):
-    modality = "visual"
-    steps_per_frame = 1
+class FaceMaps(PictureBackbone):
     window_frames = 48
     context_frames = 1
 
@@ -30,9 +25,6 @@ class FaceMaps(Encoder):
         super().__init__(settings)
         self.frame_size, self.side = settings.frame_size, settings.frame_size // (2 * BLOCK)
         self.width = self.side**2 * N_MAPS
-
-    def open(self, source: Source) -> Stream:
-        return Picture(source, self.frame_size)
 
     def encode(self, values: Tensor, present: Tensor) -> Tensor:
         return measure(values, present).flatten(1)

@@ -1,10 +1,11 @@
-"""The audio encoder of `base`: it makes the backbone's output narrow enough to cache."""
+"""The audio encoder of `base`: an adapter for a speech model, and one for transients."""
 
 import torch
 from torch import Tensor, nn
 
 from erf_tfd.model.encoders import transients
-from erf_tfd.model.encoders.encoder import TrainedEncoder
+from erf_tfd.model.encoders.adapter import adapter
+from erf_tfd.model.encoders.encoder import TrainedEncoder, at_present_steps
 from erf_tfd.model.encoders.speech_backbone import SpeechBackbone
 from erf_tfd.settings import SpeechEncoderSettings
 
@@ -17,13 +18,7 @@ class SpeechEncoder(TrainedEncoder):
         super().__init__(settings, SpeechBackbone(settings.backbone))
         self.width, hidden = settings.width, settings.hidden_width
         self.sizes = [self.backbone.width - transients.WIDTH, transients.WIDTH]
-        self.speech = nn.Sequential(
-            nn.BatchNorm1d(self.sizes[0], affine=False),
-            nn.Dropout(0.2),
-            nn.Linear(self.sizes[0], hidden),
-            nn.GELU(),
-            nn.Linear(hidden, self.width - self.width // 3),
-        )
+        self.speech = adapter(self.sizes[0], hidden, self.width - self.width // 3)
         # The transients have their own layers, or the speech model's many values would drown them.
         self.transients = nn.Sequential(
             nn.Linear(self.sizes[1], hidden // 2),
@@ -35,4 +30,4 @@ class SpeechEncoder(TrainedEncoder):
     def forward(self, wide: Tensor, present: Tensor) -> Tensor:
         speech, sudden = wide[present].float().split(self.sizes, dim=-1)
         narrow = self.norm(torch.cat([self.speech(speech), self.transients(sudden)], dim=-1))
-        return narrow.new_zeros(*present.shape, self.width).index_put((present,), narrow)
+        return at_present_steps(narrow, present)

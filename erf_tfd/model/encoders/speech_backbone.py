@@ -1,60 +1,63 @@
-"""The audio encoder's frozen part: a pretrained speech model's first layers."""
+"""A pretrained speech model's first layers: wav2vec2, WavLM or HuBERT."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from threading import Lock
+from pathlib import Path
 
-import numpy as np
 import torch
-from scipy.ndimage import binary_opening
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils import parametrize
 
-from erf_tfd.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME
-from erf_tfd.hub import download
-from erf_tfd.media.blocks import Block, Stream
-from erf_tfd.media.sound import Sound
-from erf_tfd.media.source import Source
+from erf_tfd.clock import SAMPLES_PER_FRAME
+from erf_tfd.errors import UsageError
+from erf_tfd.hub import WEIGHTS_FILES, anchor, locate_pinned
 from erf_tfd.model.encoders import transients
-from erf_tfd.model.encoders.encoder import Encoder
-from erf_tfd.settings import BackboneSettings
+from erf_tfd.model.encoders.backbones import Pretrained, SoundBackbone
+from erf_tfd.settings import SpeechBackboneSettings
 
+MODEL_TYPES = ("wav2vec2", "wavlm", "hubert")
+STEP_SAMPLES = 320
 # A step reads 400 samples and advances by 320. This padding centres it on its own 20 ms.
 PADDING_SAMPLES = 40
-SHORTEST_FRAMES = 5
-SILENCE = 3 / 2**15
-"""Anything quieter is the dither of 16-bit sound."""
-
-_loading = Lock()
 
 
-class SpeechBackbone(Encoder):
-    """Frozen, and loaded on first use. Its weights are the hub's and never enter a model folder."""
+class SpeechBackbone(SoundBackbone, Pretrained):
+    steps_per_frame = SAMPLES_PER_FRAME // STEP_SAMPLES
 
-    modality = "audio"
-    steps_per_frame = 2
-
-    def __init__(self, settings: BackboneSettings) -> None:
-        super().__init__(settings)
-        self.settings = settings
+    def __init__(self, settings: SpeechBackboneSettings) -> None:
+        name = anchor(settings.repository)
+        weights, revision = locate_pinned(name, WEIGHTS_FILES, settings.revision)
+        super().__init__(settings.model_copy(update={"repository": name, "revision": revision}))
         self.window_frames, self.context_frames = settings.window_frames, settings.context_frames
-        config = download(settings.repository, "config.json", settings.revision)
-        self.width = json.loads(config.read_bytes())["hidden_size"] + transients.WIDTH
+        self._folder = weights.parent
+        on_hub = Path(name) != self._folder
+        path, _ = locate_pinned(name, ["config.json"], revision if on_hub else None)
+        config = json.loads(path.read_bytes())
+        if config.get("model_type") not in MODEL_TYPES:
+            raise UsageError(f"{name} is none of {', '.join(MODEL_TYPES)}")
+        if math.prod(config["conv_stride"]) != STEP_SAMPLES:
+            raise UsageError(f"{name} does not give 50 steps a second")
+        if settings.n_layers > config["num_hidden_layers"]:
+            raise UsageError(f"{name} has only {config['num_hidden_layers']} layers")
+        self.width = config["hidden_size"] + transients.WIDTH
 
-    def open(self, source: Source) -> Stream:
-        return Sound(source)
+    def load(self) -> nn.Module:
+        # Slow to import, and a cached run never needs it.
+        from transformers import AutoConfig, AutoModel
 
-    def evidence(self, window: Block) -> np.ndarray:
-        """Digital silence is no evidence, once it outlasts a gated pause or is all there is."""
-        silent = np.ptp(window.values, axis=1) < SILENCE
-        nothing = silent.all() or len(window) < SHORTEST_FRAMES
-        return window.present & ~(binary_opening(silent, np.ones(FRAME_RATE_HZ)) | nothing)
-
-    def pretrained(self) -> nn.Module:
-        with _loading:
-            return _load(self.settings, self.device)
+        with _quiet_transformers():
+            config = AutoConfig.from_pretrained(self._folder)
+            config.update({"num_hidden_layers": self.settings.n_layers, "add_adapter": False})
+            model = AutoModel.from_pretrained(self._folder, config=config, dtype=torch.float32)
+        # Weight normalisation would otherwise be worked out again for every window.
+        if parametrize.is_parametrized(positions := model.encoder.pos_conv_embed.conv):
+            parametrize.remove_parametrizations(positions, "weight")
+        convolutions = model.feature_extractor.conv_layers
+        convolutions[0] = _FullPrecision(convolutions[0])
+        return model
 
     def encode(self, values: Tensor, present: Tensor) -> Tensor:
         # One window at a time: the first convolution normalises over time, so padding would count.
@@ -62,8 +65,7 @@ class SpeechBackbone(Encoder):
         samples = (samples - samples.mean()) / (samples.std() + 1e-7)
         padded = F.pad(samples, (PADDING_SAMPLES, PADDING_SAMPLES))
         speech = self.pretrained()(padded[None]).last_hidden_state[0]
-        sudden = transients.measure_transients(samples, SAMPLES_PER_FRAME // self.steps_per_frame)
-        return torch.cat([speech, sudden], dim=-1)
+        return torch.cat([speech, transients.measure_transients(samples, STEP_SAMPLES)], dim=-1)
 
 
 class _FullPrecision(nn.Module):
@@ -76,20 +78,6 @@ class _FullPrecision(nn.Module):
     def forward(self, samples: Tensor) -> Tensor:
         with torch.autocast(samples.device.type, enabled=False):
             return self.layer(samples)
-
-
-@cache
-def _load(settings: BackboneSettings, device: torch.device) -> nn.Module:
-    from transformers import AutoModel  # Slow to import, and a cached run never needs it.
-
-    folder = download(settings.repository, "model.safetensors", settings.revision).parent
-    with _quiet_transformers():
-        model = AutoModel.from_pretrained(folder, num_hidden_layers=settings.n_layers)
-    # Weight normalisation would otherwise be worked out again for every window.
-    nn.utils.parametrize.remove_parametrizations(model.encoder.pos_conv_embed.conv, "weight")
-    convolutions = model.feature_extractor.conv_layers
-    convolutions[0] = _FullPrecision(convolutions[0])
-    return model.requires_grad_(False).eval().to(device)
 
 
 @contextmanager

@@ -64,4 +64,4 @@ def test_a_data_set_gives_its_splits_as_face_crops(tmp_path):
     [video] = list_videos([tmp_path], split="val")
     assert (video.listed_name, video.source.face) == ("x/a.mp4", "whole")
     with pytest.raises(UsageError, match="it has val, test"):
-        list_videos([tmp_path], split="dev")
+        list_videos([tmp_path], split="train")

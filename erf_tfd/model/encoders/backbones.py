@@ -1,0 +1,60 @@
+"""What the frozen parts of encoders share: their stream, and any pretrained network."""
+
+from abc import abstractmethod
+from threading import Lock
+
+import numpy as np
+import torch
+from scipy.ndimage import binary_opening
+from torch import nn
+
+from erf_tfd.clock import FRAME_RATE_HZ
+from erf_tfd.media.blocks import Block, Stream
+from erf_tfd.media.picture import Picture
+from erf_tfd.media.sound import Sound
+from erf_tfd.media.source import Source
+from erf_tfd.model.encoders.encoder import Encoder
+from erf_tfd.settings import Section
+
+SHORTEST_FRAMES = 5
+SILENCE = 3 / 2**15
+"""Anything quieter is the dither of 16-bit sound."""
+
+_loading = Lock()
+_loaded: dict[tuple[Section, torch.device], nn.Module] = {}
+
+
+class PictureBackbone(Encoder):
+    modality = "visual"
+    steps_per_frame = 1
+    frame_size: int
+
+    def open(self, source: Source) -> Stream:
+        return Picture(source, self.frame_size)
+
+
+class SoundBackbone(Encoder):
+    modality = "audio"
+
+    def open(self, source: Source) -> Stream:
+        return Sound(source)
+
+    def evidence(self, window: Block) -> np.ndarray:
+        """Digital silence is no evidence, once it outlasts a gated pause or is all there is."""
+        silent = np.ptp(window.values, axis=1) < SILENCE
+        nothing = silent.all() or len(window) < SHORTEST_FRAMES
+        return window.present & ~(binary_opening(silent, np.ones(FRAME_RATE_HZ)) | nothing)
+
+
+class Pretrained(Encoder):
+    """Its network is loaded on first use, and is no submodule: it never enters a model folder."""
+
+    @abstractmethod
+    def load(self) -> nn.Module: ...
+
+    def pretrained(self) -> nn.Module:
+        with _loading:
+            if (key := (self.settings, self.device)) not in _loaded:
+                with torch.random.fork_rng(devices=[]):  # Only a first use would draw on it.
+                    _loaded[key] = self.load().requires_grad_(False).eval().to(self.device)
+            return _loaded[key]

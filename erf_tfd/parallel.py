@@ -1,0 +1,27 @@
+"""Work ahead of a consumer, in order and in bounded memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def results(submissions: Iterator[Any], n_ahead: int) -> Iterator[Any]:
+    """Take futures that start as they are drawn. A short queue lets an error stop the work soon."""
+    pending = deque(islice(submissions, n_ahead))
+    while pending:
+        result = pending.popleft().result()
+        pending.extend(islice(submissions, 1))
+        yield result
+
+
+def in_threads(work: Callable[[T], R], items: Iterable[T], n_threads: int) -> Iterator[R]:
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        yield from results((pool.submit(work, item) for item in items), 2 * n_threads)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,94 @@
+"""Plan an epoch's batches, and load one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from erf_tfd.clock import FRAME_RATE_HZ, Modality, Span
+from erf_tfd.model.batching import collate
+from erf_tfd.model.encoders.encoder import TrainedEncoder
+from erf_tfd.model.steps import Steps
+from erf_tfd.model.targets import pad_segments
+from erf_tfd.training.examples import Examples
+from erf_tfd.training.reading import Reader
+
+FRAMES_PER_DRAW = 512
+"""A long video is drawn about once an epoch for each so many frames."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    features: dict[Modality, Steps]
+    """A row for each clip."""
+    segments: dict[Modality, Tensor]
+    """In frames, with a row for each `n_joined` clips."""
+    n_joined: int
+
+    def encoded(self, encoders: Mapping[Modality, TrainedEncoder]) -> dict[Modality, Steps]:
+        """From features that are the backbones'."""
+        return {m: Steps(encoders[m](*wide), wide.mask) for m, wide in self.features.items()}
+
+    def joined(self, features: Mapping[Modality, Steps]) -> dict[Modality, Steps]:
+        return {
+            modality: Steps(*(x.unflatten(0, (-1, self.n_joined)).flatten(1, 2) for x in steps))
+            for modality, steps in features.items()
+        }
+
+
+@dataclass(frozen=True)
+class Batches:
+    examples: Examples
+    reader: Reader
+    size: int
+    longest_frames: int
+    learners: Mapping[Modality, TrainedEncoder]
+    """The encoders that are being trained, whose backbones the reader runs."""
+    joined_share: float = 0.0
+
+    def plan(self, rng: np.random.Generator) -> list[np.ndarray]:
+        """Clips with the same streams and about the same length go together: less is padding."""
+        n_frames, kinds = self.examples.n_frames, self.examples.kinds
+        draws = np.arange(len(kinds)).repeat(np.maximum(1, n_frames // FRAMES_PER_DRAW))
+        lengths = np.minimum(n_frames[draws], self.longest_frames)
+        draws = draws[np.argsort(lengths * rng.uniform(0.85, 1.15, len(draws)))]
+        batches = []
+        for kind in np.unique(kinds):
+            alike = draws[kinds[draws] == kind]
+            batches += np.split(alike, range(self.size, len(alike), self.size))
+        return [batches[index] for index in rng.permutation(len(batches))]
+
+    def load(self, indices: np.ndarray, rng: np.random.Generator) -> Batch:
+        if not (clips := [self.examples[index] for index in indices]):
+            return Batch({}, {}, 1)
+        longest, n_joined = self.longest_frames, 1
+        if rng.random() < self.joined_share:
+            longest = min(longest, *(clip.n_frames for clip in clips))
+            fitting = [n for n in (1, 2, 4, 8) if n * longest <= self.longest_frames]
+            n_joined = int(rng.choice([n for n in fitting if len(clips) % n == 0][-2:]))
+        pairs = [(clip, _random_stretch(clip.n_frames, longest, rng)) for clip in clips]
+        excerpts = [self.reader.excerpt(clip, frames, rng) for clip, frames in pairs]
+
+        features, segments = {}, {}
+        for modality, steps in collate(excerpts, self.reader.encoders).items():
+            if steps.mask.sum() < 2:  # Batch norm needs two.
+                continue
+            if learner := self.learners.get(modality):
+                steps = Steps(torch.stack([learner.vary(x, rng) for x in steps.values]), steps.mask)
+            spans: list[list[Span]] = [[] for _ in clips[::n_joined]]
+            for index, (clip, frames) in enumerate(pairs):
+                row, place = divmod(index, n_joined)
+                delay = place * len(frames) / FRAME_RATE_HZ
+                spans[row] += [
+                    (a + delay, b + delay) for a, b in clip.spans_within(modality, frames)
+                ]
+            features[modality] = steps
+            segments[modality] = pad_segments(spans, FRAME_RATE_HZ).to(steps.mask.device)
+        return Batch(features, segments, n_joined)
+
+
+def _random_stretch(n_frames: int, longest: int, rng: np.random.Generator) -> range:
+    start = int(rng.integers(max(0, n_frames - longest) + 1))
+    return range(start, min(n_frames, start + longest))

@@ -1,0 +1,86 @@
+"""Fit a model's decision to held-out clips, and measure it under their data set's protocol."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from erf_tfd.datasets.labels import Label
+from erf_tfd.datasets.layouts import Layout
+from erf_tfd.evaluation.metrics import Metrics, measure
+from erf_tfd.evaluation.protocols import PROTOCOLS
+from erf_tfd.features import VideoFeatures
+from erf_tfd.model.checkpoint import Model
+from erf_tfd.model.inference import examine
+from erf_tfd.outputs.submission import Prediction, own_format
+from erf_tfd.parallel import in_threads
+from erf_tfd.progress import progress
+from erf_tfd.segments.aggregate import Findings, aggregate
+from erf_tfd.segments.verdict import Decision
+from erf_tfd.stages import Stopwatch
+from erf_tfd.training import processes
+from erf_tfd.training.decision import fit_decision
+from erf_tfd.training.examples import Examples
+from erf_tfd.training.reading import Reader
+
+CLIPS_AT_ONCE = 128
+
+
+@dataclass(frozen=True)
+class Examined:
+    label: Label
+    video: VideoFeatures
+    """Without its values."""
+    findings: Findings
+
+
+@dataclass(frozen=True)
+class Validation:
+    model: Model
+    examples: Examples
+    reader: Reader
+    layout: Layout
+
+    def run(self) -> Metrics:
+        clips = self.examine()
+        self.fit(clips)
+        return self.measure(clips)
+
+    def examine(self) -> list[Examined]:
+        own, clips = range(len(self.examples))[processes.own_share()], []
+        with progress("Validating", len(own)) as advance:
+            for start in range(0, len(own), CLIPS_AT_ONCE):
+                examples = [self.examples[index] for index in own[start : start + CLIPS_AT_ONCE]]
+                videos = in_threads(self.reader.read, examples, processes.n_loaders())
+                read = [
+                    (e.label, video) for e, video in zip(examples, videos, strict=True) if video
+                ]
+                found = examine(self.model, [video for _, video in read], Stopwatch())
+                for (label, video), findings in zip(read, found, strict=True):
+                    bare = {m: replace(x, values=np.empty(0)) for m, x in video.items()}
+                    clips.append(Examined(label, bare, findings))
+                advance(len(examples))
+        return processes.gather(clips)
+
+    def fit(self, clips: Sequence[Examined]) -> None:
+        settings = self.model.settings
+        if settings.segments.erf == "rule":  # The rule is its own probability and threshold.
+            self.model.decision = Decision()
+            return
+        self.model.decision = fit_decision(
+            [clip.findings for clip in clips],
+            [clip.label for clip in clips],
+            settings.training.false_alarm_rate,
+            by_tree=settings.segments.erf == "tree",
+        )
+
+    def measure(self, clips: Sequence[Examined]) -> Metrics:
+        """With `score`: the final score, or the nearest that the protocol and the clips define."""
+        settings, decision = self.model.settings.segments, self.model.decision
+        results = (aggregate(clip.video, clip.findings, settings, decision) for clip in clips)
+        predictions = [Prediction.of(result, own_format(self.layout)) for result in results]
+        labels = [clip.label for clip in clips]
+        metrics = measure(predictions, labels, PROTOCOLS[self.layout], decision.threshold)
+        located = np.mean([value or 0 for name, value in metrics.items() if "@" in name])
+        scores = (metrics.get("final"), metrics.get("localization"), float(located))
+        return metrics | {"score": next(score for score in scores if score is not None)}

@@ -1,0 +1,111 @@
+"""Label files as people save them."""
+
+import json
+
+import pytest
+from upath import UPath
+
+from erf_tfd import UsageError
+from erf_tfd.datasets.label_table import read_label_table
+from erf_tfd.datasets.labels import parse_label, read_labels
+from erf_tfd.datasets.layouts import find_splits
+
+CLEAN = "file,modality,start,end\nclips/a.mp4,audio,1.5,2\nclips/a.mp4,both,3,4.25\nb.mp4,,,\n"
+
+
+def read(tmp_path, content):
+    (tmp_path / "a.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    labels = read_label_table(UPath(tmp_path / "a.csv"))
+    return {x.file: (x.audio_fake_segments, x.visual_fake_segments, x.is_fake) for x in labels}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "sep=;\n" + CLEAN.replace(",", ";").replace("1.5", "1,500"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("file,modality", '"File",MODALITY').replace("audio", "Sound"),
+        "My labels\n\n" + CLEAN.replace("\n", ",\n\n,,,,\n"),
+        CLEAN.replace("clips/", ".\\clips\\"),
+        CLEAN.replace("b.mp4,,,", "b.mp4"),
+        CLEAN.replace("b.mp4,", "b.mp4,real"),
+        CLEAN + CLEAN,
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
+    assert read(tmp_path, content) == {
+        "clips/a.mp4": ([(1.5, 2), (3, 4.25)], [(3, 4.25)], True),
+        "b.mp4": ([], [], False),
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.encode("utf-16"), "save it as UTF-8"),
+        (CLEAN.encode("utf-16-le"), "save it as UTF-8"),
+        (CLEAN.replace("start", "from"), "needs a header row with these columns"),
+        (CLEAN.replace("end", "end,End"), "two columns named end"),
+        (CLEAN.replace("1.5,2", "2,1.5"), "line 2: clips/a.mp4's segment must end after"),
+        (CLEAN.replace("1.5", "0:01"), "line 2: the start should be seconds"),
+        (CLEAN.replace("1.5", "nan"), "line 2: the start should be seconds"),
+        (CLEAN.replace("4.25", '"4,250"'), "line 3: the end '4,250' is ambiguous"),
+        (CLEAN.replace("4.25", "4,25"), "line 3 has more cells than the header"),
+        (CLEAN.replace("both", "lips"), "line 3: the modality 'lips' is none of"),
+        (CLEAN.replace("b.mp4", '"b.mp4'), "line 4 has a misplaced quotation mark"),
+        (CLEAN.replace("b.mp4,,,", "b.mp4,,1,2"), "line 4 has times"),
+        (CLEAN.replace("b.mp4,,,", ",audio,1,2"), "line 4 names no file"),
+        (CLEAN + "b.mp4,audio,1,2", "line 5: b.mp4 is listed both as genuine and as forged"),
+        ("file,modality,start,end,split\na,,,,train\na,,,,dev", "line 3 puts a in a second split"),
+    ],
+)
+def test_a_faulty_table_gets_its_cause_and_line(tmp_path, content, message):
+    with pytest.raises(UsageError, match=message):
+        read(tmp_path, content)
+
+
+def test_a_path_on_another_machines_drive_is_explained(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN.replace("b.mp4", r"D:\clips\b.mp4"))
+    [split] = find_splits(UPath(tmp_path / "a.csv"))
+    with pytest.raises(UsageError, match=r"no D:/clips/b\.mp4 on this machine"):
+        split.locate(split.videos()[1])
+
+
+@pytest.mark.parametrize("wrap", [lambda record: record, lambda record: [record]])
+def test_json_may_have_a_bom_and_windows_paths(tmp_path, wrap):
+    record = {"file": "é\\a.mp4", "fake_segments": [[0.1, 1]], "extra": {"item": [1]}}
+    (tmp_path / "a.json").write_text(json.dumps(wrap(record), ensure_ascii=False), "utf-8-sig")
+    [label] = read_labels(UPath(tmp_path / "a.json"))
+    assert (label.file, label.fake_segments) == ("é/a.mp4", [(0.1, 1)])
+
+
+@pytest.mark.parametrize("content", [b"", b'[{"file": "a"', b"[1]", "[]".encode("utf-16")])
+def test_broken_json_is_named(tmp_path, content):
+    (tmp_path / "a.json").write_bytes(content)
+    with pytest.raises(UsageError, match=r"a\.json"):
+        list(read_labels(UPath(tmp_path / "a.json")))
+
+
+@pytest.mark.parametrize(
+    ("record", "audio", "visual"),
+    [
+        ({"fake_periods": [[1, 2]], "modify_audio": True, "modify_video": False}, 1, 0),
+        ({"fake_segments": [[1, 2]], "modify_type": "visual_modified"}, 0, 1),
+        ({"fake_segments": [[1, 2]], "modify_type": "both_modified"}, 1, 1),
+        ({"fake_segments": [[1, 2]], "modify_type": "fake_audio_fake_visual"}, 0, 0),
+    ],
+)
+def test_one_list_serves_the_modalities_that_the_record_names(record, audio, visual):
+    label = parse_label({"file": "a.mp4", **record}, "")
+    assert label.audio_fake_segments == [(1, 2)] * audio
+    assert label.visual_fake_segments == [(1, 2)] * visual
+    assert label.fake_segments == [(1, 2)]
+
+
+def test_a_folder_with_some_other_metadata_is_no_data_set(tmp_path):
+    (tmp_path / "metadata.json").write_text('{"a.mp4": {"label": "FAKE"}}')
+    assert find_splits(UPath(tmp_path)) == []
