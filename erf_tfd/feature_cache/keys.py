@@ -8,7 +8,7 @@ from erf_tfd.clock import Modality
 from erf_tfd.errors import MediaError
 from erf_tfd.media.source import Source
 
-EXTRACTION_VERSION = 1
+EXTRACTION_VERSION = 2
 """Raise it with any change to decoding, face tracking or an encoder's code that moves features."""
 
 

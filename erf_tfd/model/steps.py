@@ -36,15 +36,19 @@ class Steps(NamedTuple):
         """Undo `pooled`, by repeating each step."""
         return onto.holding(self.values.repeat_interleave(stride, dim=1)[:, : onto.length])
 
-    def with_contrast(self, radius: int) -> "Steps":
-        """Append each step's difference from its surroundings, which cancels speaker and room."""
+    def mean_around(self, radius: int) -> Tensor:
+        """For each step, the mean of the unmasked steps near it."""
         ticks = torch.arange(self.length, device=self.mask.device)
         first, after = (ticks - radius).clamp(min=0), (ticks + radius + 1).clamp(max=self.length)
         stacked = torch.cat([self.values.float(), self.mask[..., None]], dim=-1)
         totals = F.pad(stacked.cumsum(dim=1), (0, 0, 1, 0))
         nearby = totals.index_select(1, after) - totals.index_select(1, first)
-        mean = nearby[..., :-1] / nearby[..., -1:].clamp(min=1)
-        return self.holding(torch.cat([self.values, self.values - mean], dim=-1))
+        return nearby[..., :-1] / nearby[..., -1:].clamp(min=1)
+
+    def with_contrast(self, radius: int) -> "Steps":
+        """Append each step's difference from its surroundings, which cancels speaker and room."""
+        contrast = self.values - self.mean_around(radius)
+        return self.holding(torch.cat([self.values, contrast], dim=-1))
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:

@@ -4,12 +4,16 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.special import expit, logit
 
-from erf_tfd.clock import Modality
+from erf_tfd.clock import FRAME_RATE_HZ, Modality
 from erf_tfd.segments.erf import Tree, statistics
 from erf_tfd.segments.evidence import Evidence
-from erf_tfd.segments.proposals import SCORE
+from erf_tfd.segments.proposals import SCORE, disjoint
 
 SIGN_WEIGHTS = (0.25, 0.75)
+CLIP_SECONDS = 6.0
+"""About the length of the clips that the probabilities are fitted on."""
+PEER_SHARE = 0.9
+"""A proposal with this much of the best one's score is as good a sign."""
 
 
 def suspicion(evidence: Evidence) -> float:
@@ -23,6 +27,18 @@ def suspicion(evidence: Evidence) -> float:
     return float(logit(np.clip(signs, 1e-5, 1 - 1e-5)) @ SIGN_WEIGHTS)
 
 
+def n_chances(evidence: Evidence) -> float:
+    """How many clips' worth of a stream there is for each of its best suspects.
+
+    The strongest sign in an hour of genuine footage is far stronger than that in one clip. Dividing
+    its odds by the chances that it had keeps length from raising the rate of false alarms.
+    """
+    proposals = evidence.proposals
+    peers = disjoint(proposals[proposals[:, SCORE] >= PEER_SHARE * proposals[0, SCORE]])
+    seconds = np.isfinite(evidence.frame_scores).sum() / FRAME_RATE_HZ
+    return max(1.0, float(seconds / CLIP_SECONDS / len(peers)))
+
+
 class Calibration(BaseModel, frozen=True):
     """A logistic regression on `suspicion`."""
 
@@ -30,7 +46,8 @@ class Calibration(BaseModel, frozen=True):
     bias: float = 0.0
 
     def probability(self, evidence: Evidence) -> float:
-        return float(expit(self.slope * suspicion(evidence) + self.bias))
+        log_odds = self.slope * suspicion(evidence) + self.bias
+        return float(expit(log_odds - np.log(n_chances(evidence))))
 
 
 class Decision(BaseModel, frozen=True):

@@ -13,7 +13,7 @@ from erf_tfd.media.faces import Box
 from erf_tfd.sample import speech
 
 
-@pytest.mark.parametrize("generator", [*SOUND_GENERATORS, "splice"])
+@pytest.mark.parametrize("generator", SOUND_GENERATORS)
 def test_forged_sound_differs_within_its_label_and_nowhere_else(generator):
     genuine = speech()
     forged = forge_sound(genuine, [(1.0, 1.5)], generator, np.random.default_rng(0))

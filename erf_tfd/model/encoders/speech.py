@@ -1,33 +1,60 @@
-"""The audio encoder of `base`: an adapter for a speech model, and one for transients."""
+"""The audio encoder of `base`: adapters for a speech model, transients and the voice's traces."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from erf_tfd.model.encoders import transients
+from erf_tfd.model.encoders import transients, voice
 from erf_tfd.model.encoders.adapter import adapter
 from erf_tfd.model.encoders.encoder import TrainedEncoder, at_present_steps
 from erf_tfd.model.encoders.speech_backbone import SpeechBackbone
+from erf_tfd.model.steps import Steps
 from erf_tfd.settings import SpeechEncoderSettings
+
+USUAL_RADIUS_STEPS = 150
+WORD_RADIUS_STEPS = 6
+WITHOUT_SPEECH_MODEL_SHARE = 0.5
+"""Of training clips. The speech model soon learns our generators, and the rest would go unused."""
 
 
 class SpeechEncoder(TrainedEncoder):
     window_frames = 1000
-    context_frames = 0  # Each step is adapted by itself.
+    context_frames = (2 * USUAL_RADIUS_STEPS + WORD_RADIUS_STEPS) // SpeechBackbone.steps_per_frame
 
     def __init__(self, settings: SpeechEncoderSettings) -> None:
         super().__init__(settings, SpeechBackbone(settings.backbone))
         self.width, hidden = settings.width, settings.hidden_width
-        self.sizes = [self.backbone.width - transients.WIDTH, transients.WIDTH]
-        self.speech = adapter(self.sizes[0], hidden, self.width - self.width // 3)
-        # The transients have their own layers, or the speech model's many values would drown them.
-        self.transients = nn.Sequential(
-            nn.Linear(self.sizes[1], hidden // 2),
-            nn.GELU(),
-            nn.Linear(hidden // 2, self.width // 3),
-        )
+        n_speech, n_sudden = self.backbone.width - transients.WIDTH, transients.WIDTH - voice.WIDTH
+        self.sizes = [n_speech, n_sudden, voice.WIDTH]
+        # Each has its own layers, or the speech model's many values would drown the others.
+        third, quarter = self.width // 3, self.width // 4
+        self.speech = adapter(n_speech, hidden, third)
+        self.transients = _two_layers(n_sudden, hidden, quarter)
+        self.voice = _two_layers(4 * voice.WIDTH, hidden, self.width - third - quarter)
         self.norm = nn.BatchNorm1d(self.width)
 
     def forward(self, wide: Tensor, present: Tensor) -> Tensor:
-        speech, sudden = wide[present].float().split(self.sizes, dim=-1)
-        narrow = self.norm(torch.cat([self.speech(speech), self.transients(sudden)], dim=-1))
-        return at_present_steps(narrow, present)
+        speech, sudden, traces = wide.split(self.sizes, dim=-1)
+        heard = self.speech(speech[present].float())
+        if self.training:
+            kept = torch.rand(len(present), 1, device=wide.device) >= WITHOUT_SPEECH_MODEL_SHARE
+            heard = heard * kept.expand_as(present)[present][:, None]
+        compared = _compare(Steps(traces.float() * present[..., None], present))
+        parts = heard, self.transients(sudden[present].float()), self.voice(compared[present])
+        return at_present_steps(self.norm(torch.cat(parts, dim=-1)), present)
+
+
+def _compare(traces: Steps) -> Tensor:
+    """Each trace; how it differs from the usual, now and over a word; and how rare that is.
+
+    A trace says little by itself, as every microphone has its own.
+    """
+    change = traces.values - traces.mean_around(USUAL_RADIUS_STEPS)
+    lasting = traces.holding(change.clamp(-2, 2)).mean_around(WORD_RADIUS_STEPS)
+    spread = (traces.holding(lasting.square()).mean_around(USUAL_RADIUS_STEPS) + 0.02).sqrt()
+    rare = F.relu(lasting.abs() / spread - 1) * lasting.abs()
+    return torch.cat([traces.values, change, 2 * lasting, 2 * rare], dim=-1)
+
+
+def _two_layers(n_in: int, n_hidden: int, n_out: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(n_in, n_hidden), nn.GELU(), nn.Linear(n_hidden, n_out))

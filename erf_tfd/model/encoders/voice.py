@@ -37,10 +37,19 @@ def measure_voice(samples: Tensor, step_samples: int) -> Tensor:
     padded = F.pad(samples, ((WINDOW_SAMPLES - step_samples) // 2,) * 2)
     with torch.autocast(samples.device.type, enabled=False):
         spectrum = torch.fft.rfft(padded.unfold(0, WINDOW_SAMPLES, step_samples) * window, N_FFT)
-        power = spectrum.real.square() + spectrum.imag.square() + 1e-7
-        envelope = F.avg_pool1d(power, 17, 1, 8, count_include_pad=False)
+        power = power_of(spectrum) + 1e-7
+        envelope = envelope_of(power)
         parts = _levels(power), _harmonics(power / envelope), _pulses(spectrum, envelope, window)
     return torch.cat(parts, dim=1)
+
+
+def power_of(values: Tensor) -> Tensor:
+    return values.real.square() + values.imag.square()  # `abs` takes a slow square root.
+
+
+def envelope_of(power: Tensor) -> Tensor:
+    """[steps, bins], smoothed over 270 Hz, which hides the harmonics."""
+    return F.pad(power, (8, 8), "reflect").unfold(1, 17, 1).mean(dim=2)
 
 
 def _levels(power: Tensor) -> Tensor:
@@ -55,7 +64,8 @@ def _harmonics(fine: Tensor) -> Tensor:
     likeness = torch.fft.irfft(fine[:, None] * _masks(VOICE_BANDS_HZ, fine.device))
     likeness = likeness[..., PITCH_LAGS] / likeness[..., :1]
     period = likeness[:, :3].sum(dim=1, keepdim=True).argmax(dim=2, keepdim=True)
-    at_pitch = F.max_pool1d(likeness, 3, 1, 1).take_along_dim(period, dim=2)[..., 0]
+    near = period + torch.arange(-1, 2, device=fine.device)
+    at_pitch = likeness.take_along_dim(near.clamp(0, likeness.shape[2] - 1), dim=2).amax(dim=2)
     return torch.cat([2 * _means(fine.log(), VOICE_BANDS_HZ) + 1, 4 * at_pitch - 1], dim=1)
 
 
@@ -63,12 +73,14 @@ def _pulses(spectrum: Tensor, envelope: Tensor, window: Tensor) -> Tensor:
     """In each band: the sharpness and phase of the pulses, with the throat's filter undone."""
     cepstrum = torch.fft.irfft(envelope.log())[:, :40]  # One side only: the filter is causal.
     cepstrum[:, 0] /= 2
-    source = spectrum * torch.exp(-torch.fft.rfft(cepstrum, N_FFT))
-    # These bands fill only a quarter of the spectrum, so every second sample holds all of them.
-    bands = (source[:, None] * _masks(PULSE_BANDS_HZ, source.device))[..., : N_FFT // 2]
+    undo = -torch.fft.rfft(cepstrum, N_FFT)
+    turn, gain = undo.imag.contiguous(), undo.real.contiguous().exp()  # A complex `exp` is slow.
+    source = spectrum * torch.complex(gain * turn.cos(), gain * turn.sin())
+    # These bands end at 4 kHz, so every second sample holds all of them.
+    bands = source[:, None, :-1] * _masks(PULSE_BANDS_HZ, source.device)[:, :-1]
     middle = slice(WINDOW_SAMPLES // 8, 3 * WINDOW_SAMPLES // 8)
     waves = torch.fft.ifft(bands)[..., middle] / window[::2][middle]
-    energy = waves.real.square() + waves.imag.square() + 1e-12
+    energy = power_of(waves) + 1e-12
     mean = energy.mean(dim=2, keepdim=True)
     energy = energy / mean
     phase = (waves * (energy * mean.rsqrt())).mean(dim=2)
