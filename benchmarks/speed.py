@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -31,12 +32,12 @@ BUDGETS = {"decoding": 0.07, "audio encoder": 0.27, "visual encoder": 0.08, "aft
 N_STAGE_CLIPS = 20
 
 
-def write_clips(folder: Path, n_clips: int) -> list[Path]:
-    """224x224, 25 fps, H.264 and AAC. Every five in a row average 8.6 s."""
+def write_clips(
+    folder: Path, n_clips: int, shares: Sequence[float] = (0.4, 0.7, 1, 1.3, 1.6)
+) -> list[Path]:
+    """224x224, 25 fps, H.264 and AAC. Their lengths are these shares of 8.6 s, in turn."""
     frames, samples = make_streams(PLANTED, np.tile(speech(), 2))
-    lengths = [
-        round(share * MEAN_CLIP_SECONDS * FRAME_RATE_HZ) for share in (0.4, 0.7, 1, 1.3, 1.6)
-    ]
+    lengths = [round(share * MEAN_CLIP_SECONDS * FRAME_RATE_HZ) for share in shares]
     contents = [encode_mp4(frames[:n], samples[: n * SAMPLES_PER_FRAME]) for n in lengths]
     folder.mkdir()
     paths = [folder / f"{number:05}.mp4" for number in range(n_clips)]

@@ -25,7 +25,14 @@ def train(
     for encoder in model.encoders.values():
         if settings.encoder_epochs[encoder.modality]:
             _train_encoder(encoder, dataset, settings, cache, log)
+    stage = network_stage(model, dataset, cache)
+    stage.starts_trained = fine_tuning
+    Loop(stage, settings, cache, log).run()
+    return stage.validate()
 
+
+def network_stage(model: Model, dataset: Dataset, cache: UPath) -> NetworkStage:
+    settings = model.settings.training
     examples = with_copies(dataset.training, settings.augmented_copies)
     if settings.end_to_end:
         backbones = {modality: encoder.backbone for modality, encoder in model.encoders.items()}
@@ -38,10 +45,7 @@ def train(
         cached.fill(examples, "Caching the training clips")
         cached.fill(dataset.validation, "Caching the validation clips")
     validation = Validation(model, dataset.validation, features, dataset.layout)
-    stage = NetworkStage(model, examples, inputs, validation)
-    stage.starts_trained = fine_tuning
-    Loop(stage, settings, cache, log).run()
-    return validation.run()
+    return NetworkStage(model, examples, inputs, validation)
 
 
 def _train_encoder(

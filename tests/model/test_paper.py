@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from benchmarks.torchvision_blocks import torchvision_block
+from benchmarks.mvit import torchvision_block
 from erf_tfd.model.checkpoint import Model
 from erf_tfd.model.encoders.mvit import block_shapes
 from erf_tfd.model.encoders.mvit_block import MViTBlock

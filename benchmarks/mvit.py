@@ -1,11 +1,19 @@
-"""torchvision's MViT block with the weights of ours: its oracle, and its rival in speed."""
+"""Our MViT blocks against torchvision's, which the tests also take as their oracle.
 
+python benchmarks/mvit.py
+"""
+
+import time
+from collections.abc import Callable
 from functools import partial
 
+import torch
 from torch import nn
 from torchvision.models.video.mvit import MSBlockConfig, MultiscaleBlock
 
+from erf_tfd.model.encoders.mvit import block_shapes
 from erf_tfd.model.encoders.mvit_block import MViTBlock
+from erf_tfd.settings import load_preset
 
 NAMES = {
     "norm.": "norm1.",
@@ -43,3 +51,34 @@ def torchvision_block(ours: MViTBlock, n_frames: int) -> MultiscaleBlock:
     state["attn.rel_pos_t"] = state["attn.rel_pos_t"][centre - n_frames + 1 : centre + n_frames]
     theirs.load_state_dict(state)
     return theirs.eval()
+
+
+def seconds(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        work()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+@torch.inference_mode()
+def main() -> None:
+    torch.set_num_threads(1)
+    settings = load_preset("paper").visual
+    shapes = block_shapes(settings)
+    for n_frames in (215, settings.window_frames):
+        ours = theirs = 0.0
+        for shape in dict.fromkeys(shapes):
+            block = MViTBlock(shape, settings.window_frames, 0).eval()
+            tokens = torch.randn(1 + n_frames * shape.side**2, shape.n_in)
+            grid = (n_frames, shape.side, shape.side)
+            rival = partial(torchvision_block(block, n_frames), tokens[None], grid)
+            ours += shapes.count(shape) * seconds(partial(block, tokens))
+            theirs += shapes.count(shape) * seconds(rival)
+        print(f"{n_frames} frames: {ours:.2f} core-seconds, torchvision's {theirs:.2f}", end="")
+        print(f", {theirs / ours:.2f} times as long")
+
+
+if __name__ == "__main__":
+    main()
