@@ -31,6 +31,9 @@ Out = Annotated[str, Option(metavar="DIR", help="The folder to write.")]
 Model = Annotated[
     str | None, Option(metavar="DIR", help="A model folder. [default: the shipped model]")
 ]
+Cache = Annotated[
+    str | None, Option(metavar="URL", help="The feature cache, or none. [default: DIR/cache]")
+]
 Split = Annotated[
     str | None, Option(metavar="NAME", help="One split of a data set. [default: all]")
 ]
@@ -51,9 +54,7 @@ def score(
     inputs: Inputs,
     out: Out,
     model: Model = None,
-    cache: Annotated[
-        str | None, Option(metavar="URL", help="The feature cache, or none. [default: DIR/cache]")
-    ] = None,
+    cache: Cache = None,
     split: Split = None,
     submission: Annotated[
         Literal["ddl-av", "av1m", "none"] | None,
@@ -149,6 +150,10 @@ def evaluate(
         float | None,
         Option(min=0, max=1, metavar="P", help="For accuracy to F1. [default: the run's, or 0.5]"),
     ] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Also by modality, length or a label's column. Repeatable."),
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Measure predictions against labels: AUC, AP, AR and the final score."""
@@ -157,11 +162,35 @@ def evaluate(
     from erf_tfd.evaluation.evaluate import evaluate
     from erf_tfd.storage import locate
 
-    metrics = evaluate(locate(predictions), locate(labels), protocol, threshold)
+    metrics = evaluate(locate(predictions), locate(labels), protocol, threshold, by or ())
     if as_json:
         print(json.dumps(metrics))
     else:
         terminal.print_metrics(metrics)
+
+
+@app.command(epilog="Example: erf-tfd calibrate our-archive/ --out model/ --false-alarms 0.01")
+def calibrate(
+    genuine: Annotated[
+        list[str], Argument(metavar="GENUINE...", help="Genuine videos like those to be scored.")
+    ],
+    out: Out,
+    model: Model = None,
+    false_alarms: Annotated[
+        float, Option(metavar="RATE", help="The share of genuine videos that may be flagged.")
+    ] = 0.01,
+    cache: Cache = None,
+    face: Face = "auto",
+    device: Device = "auto",
+    workers: Workers = None,
+) -> None:
+    """Copy a model, with its threshold set on your own genuine footage."""
+    _require_videos(genuine)
+    from erf_tfd import flows, terminal
+
+    done = flows.calibrate([*genuine], out, model, false_alarms, cache, face, device, workers)
+    terminal.print_threshold(done.threshold, done.former_threshold)
+    _finish(done.summary, out)
 
 
 @app.command(epilog="Example: erf-tfd forge recordings/ --out forged/ --clips 5000")

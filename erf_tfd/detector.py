@@ -45,5 +45,5 @@ def load_model(
         raise UsageError(f"the threshold is a probability from 0 to 1, not {threshold}")
     model = read_model(SHIPPED_MODEL if path is None else locate(path))
     if threshold is not None:
-        model.decision = model.decision.model_copy(update={"threshold": threshold})
+        model.set_threshold(threshold)
     return Detector(model.to(choose_device(device)))

@@ -50,6 +50,10 @@ def locate_existing(location: Location) -> UPath:
     return path
 
 
+def prepare_cache(choice: Location | None, out: UPath) -> UPath | None:
+    return None if choice == "none" else prepare_folder(choice or out / "cache")
+
+
 def prepare_folder(location: Location) -> UPath:
     """Make a folder to write in, so that a wrong one shows before the work and not after it."""
     if is_local(folder := locate(location)):

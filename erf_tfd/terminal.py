@@ -1,9 +1,16 @@
 """What the commands print on stdout when they finish."""
 
+import pandas as pd
+
 from erf_tfd.evaluation.metrics import Metrics
+from erf_tfd.false_alarms import Threshold
 from erf_tfd.outputs.run import Summary, Suspect
 
 N_SEGMENTS_SHOWN = 3
+BREAKDOWN_COLUMNS = (
+    *("videos", "flagged", "auc", "auc_low", "auc_high"),
+    *("ap@0.5", "ap@0.95", "ar@10", "localization", "final"),
+)
 
 
 def print_summary(summary: Summary, folder: str) -> None:
@@ -25,8 +32,25 @@ def print_summary(summary: Summary, folder: str) -> None:
 
 
 def print_metrics(metrics: Metrics) -> None:
-    for name, value in metrics.items():
+    groups: dict[str, Metrics] = {}
+    for key, value in metrics.items():
+        group, _, name = key.rpartition("/")
+        groups.setdefault(group, {})[name] = value
+    for name, value in groups.pop("").items():
         print(f"{name:<14}{'undefined' if value is None else f'{value:.4f}'}")
+    if not groups:
+        return
+    table = pd.DataFrame(groups, dtype=float).T.rename(index=_inert).astype({"videos": int})
+    shown = table[[name for name in BREAKDOWN_COLUMNS if name in table]]
+    print(f"\n{shown.to_string(float_format='{:.3f}'.format, na_rep='-')}")
+
+
+def print_threshold(threshold: Threshold, former: float) -> None:
+    print(
+        f"The threshold is {threshold.value:.4f}, and was {former:.4f}. By these "
+        f"{threshold.n_videos} videos, it flags under {threshold.highest_rate:.1%} of like "
+        "footage, with 95% confidence."
+    )
 
 
 def _where(suspect: Suspect) -> str:

@@ -34,7 +34,10 @@ def read_label_table(path: UPath) -> list[Label]:
 
 def _label(file: str, rows: list[Row]) -> Label:
     first = rows[0]
-    record: dict[str, Any] = {f"{modality}_fake_segments": [] for modality in MODALITIES}
+    # Other columns are kept for `evaluate --by`, unless a label gives their name a meaning.
+    reserved = {*COLUMNS, *Label.model_fields} - {"original"}
+    record: dict[str, Any] = {name: x for name, x in first.cells.items() if name not in reserved}
+    record |= {f"{modality}_fake_segments": [] for modality in MODALITIES}
     for row in rows:
         modalities = _choose(row, "modality", FORGED)
         if _choose(row, "split", SPLITS) != _choose(first, "split", SPLITS):
@@ -50,7 +53,7 @@ def _label(file: str, rows: list[Row]) -> Label:
             if span not in (spans := record[f"{modality}_fake_segments"]):
                 spans.append(span)
     record |= {"file": file, "split": _choose(first, "split", SPLITS)}
-    return parse_label(record | {"original": first.cells.get("original") or None}, first.place)
+    return parse_label(record, first.place)
 
 
 def _choose(row: Row, column: str, meanings: dict[str, Any]) -> Any:

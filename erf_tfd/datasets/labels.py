@@ -44,7 +44,7 @@ Segment = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_forwards)]
 Name = Annotated[str, AfterValidator(tidy_name)]
 
 
-class Label(BaseModel, frozen=True):
+class Label(BaseModel, frozen=True, extra="allow"):
     file: Name
     place: str = ""
     """Where the record stands, for messages."""
@@ -96,6 +96,7 @@ def read_labels(path: UPath) -> Iterator[Label]:
     with path.open("rb") as file:
         if file.read(len(BOM_UTF8)) != BOM_UTF8:
             file.seek(0)
+        number = 0
         try:
             events = ijson.parse(file, use_float=True)
             first = next(events)
@@ -104,7 +105,9 @@ def read_labels(path: UPath) -> Iterator[Label]:
                 yield parse_label(record, f"{path}, record {number}")
         except (ijson.JSONError, UnicodeError) as error:
             cause = str(error).splitlines()[0]
-            raise UsageError(f"{path} is not a JSON label file in UTF-8: {cause}") from error
+            raise UsageError(
+                f"{path}, record {number + 1}, is not JSON in UTF-8: {cause}"
+            ) from error
 
 
 def parse_label(record: Any, place: str) -> Label:

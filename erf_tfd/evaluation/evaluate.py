@@ -2,13 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from upath import UPath
 
 from erf_tfd.datasets.labels import AV1M_TYPES, Label, read_labels
 from erf_tfd.datasets.layouts import KNOWN_ROOTS, Layout, find_splits
 from erf_tfd.errors import UsageError
+from erf_tfd.evaluation.breakdown import break_down
 from erf_tfd.evaluation.metrics import Metrics, measure
 from erf_tfd.evaluation.protocols import PROTOCOLS
 from erf_tfd.outputs.run import RUN_FILE
@@ -20,7 +21,11 @@ Pairs = list[tuple[str | None, Label]]
 
 
 def evaluate(
-    predictions: UPath, labels: UPath, protocol: Layout | None, threshold: float | None = None
+    predictions: UPath,
+    labels: UPath,
+    protocol: Layout | None,
+    threshold: float | None = None,
+    by: Sequence[str] = (),
 ) -> Metrics:
     """Every video of each split that the predictions touch must have a prediction.
 
@@ -40,7 +45,11 @@ def evaluate(
     threshold = _run_threshold(predictions) if threshold is None else threshold
     console.print(f"{len(pairs)} videos, the {protocol} protocol, threshold {threshold:.4g}")
     found = [predicted[key] for key, _ in pairs if key]
-    return measure(found, [label for _, label in pairs], PROTOCOLS[protocol], threshold)
+    truth = [label for _, label in pairs]
+    metrics = measure(found, truth, PROTOCOLS[protocol], threshold)
+    for column in by:
+        metrics |= break_down(found, truth, column, PROTOCOLS[protocol], threshold)
+    return metrics
 
 
 def _choose(splits: list[Pairs]) -> Pairs:

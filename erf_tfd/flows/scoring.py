@@ -13,7 +13,7 @@ from erf_tfd.hardware import DeviceChoice
 from erf_tfd.media.source import FaceMode
 from erf_tfd.outputs.run import SubmissionChoice, Summary, write_run
 from erf_tfd.outputs.submission import PROBABILITIES_FILE, check_probabilities_file
-from erf_tfd.storage import locate, prepare_folder
+from erf_tfd.storage import locate, prepare_cache, prepare_folder
 from erf_tfd.tasks.shards import run_shards
 from erf_tfd.tasks.stages import writing_task
 
@@ -38,7 +38,7 @@ def score(
     videos = list_videos(inputs, split, face)
     detector = load_model(model, device=device, threshold=threshold)
     folder = prepare_folder(out)
-    cache_root = None if cache == "none" else prepare_folder(cache or folder / "cache")
+    cache_root = prepare_cache(cache, folder)
     extractor = Extractor(detector.model.encoders.values(), cache_root)
     outcomes, seconds = run_shards(videos, extractor, detector, workers)
     description = {

@@ -34,6 +34,9 @@ class Model(nn.Module):
         self.settings, self.decision = settings.model_copy(update=pinned), Decision()
         self.eval()
 
+    def set_threshold(self, threshold: float) -> None:
+        self.decision = self.decision.model_copy(update={"threshold": threshold})
+
     def identify(self) -> str:
         """The `model_id` of results: it changes with the weights, the settings or the threshold."""
         digest = hashlib.sha256(serialise(self))
@@ -70,6 +73,13 @@ def save_model(model: Model, folder: UPath) -> None:
     )
     write_atomically(folder / WEIGHTS_FILE, weights)
     write_atomically(folder / SETTINGS_FILE, described.model_dump_json(indent=1).encode() + b"\n")
+
+
+def check_replaceable(folder: UPath, model: Model) -> None:
+    if (folder / WEIGHTS_FILE).exists() and (folder / WEIGHTS_FILE).read_bytes() != serialise(
+        model
+    ):
+        raise UsageError(f"{folder} holds another model, which would be lost: name a new folder")
 
 
 def read_model(folder: UPath, change: Callable[[Settings], Settings] | None = None) -> Model:

@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality, Span
 from erf_tfd.datasets.labels import Label
+from erf_tfd.false_alarms import choose_threshold
 from erf_tfd.segments import erf
 from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.evidence import Evidence
@@ -53,8 +54,8 @@ def fit_decision(
         for found, label in zip(findings, labels, strict=True)
         if found.evidence and not label.is_fake
     ]
-    needed = np.quantile(genuine, 1 - false_alarm_rate, method="higher") if genuine else 0
-    return decision.model_copy(update={"threshold": max(0.5, float(needed))})
+    needed = choose_threshold(genuine, false_alarm_rate).value if genuine else 0
+    return decision.model_copy(update={"threshold": max(0.5, needed)})
 
 
 def _fit_calibration(streams: Sequence[_Stream]) -> Calibration:

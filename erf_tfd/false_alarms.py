@@ -1,0 +1,40 @@
+"""The threshold that flags no more than a chosen share of genuine videos."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scipy.stats import beta
+
+from erf_tfd.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Threshold:
+    value: float
+    n_videos: int
+    highest_rate: float
+    """On like footage, the false-alarm rate is below this with 95% confidence."""
+
+
+def require_enough(n_videos: int, rate: float) -> None:
+    if not 0 < rate < 1:
+        raise UsageError(f"the false-alarm rate is a share between 0 and 1, as 0.01, not {rate:g}")
+    if _n_allowed(n_videos, rate) < 0:
+        raise UsageError(
+            f"too little footage: a false-alarm rate of {100 * rate:g}% needs at least "
+            f"{math.ceil(round(1 / rate, 6)) - 1} genuine videos that can be scored, and there are "
+            f"{n_videos}. Give more, or choose a higher --false-alarms."
+        )
+
+
+def choose_threshold(probabilities: Sequence[float], rate: float) -> Threshold:
+    """A new video is as likely to take any rank among n others, which bounds its chance."""
+    n_videos = len(probabilities)
+    n_above = min(max(0, _n_allowed(n_videos, rate)), n_videos - 1)
+    highest_rate = float(beta.ppf(0.95, n_above + 1, n_videos - n_above))
+    return Threshold(sorted(probabilities)[-1 - n_above], n_videos, highest_rate)
+
+
+def _n_allowed(n_videos: int, rate: float) -> int:
+    return math.floor(round(rate * (n_videos + 1), 6)) - 1

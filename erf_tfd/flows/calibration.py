@@ -1,0 +1,54 @@
+"""Genuine footage to a model folder with a threshold of the user's own."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from prefect import flow
+
+from erf_tfd.datasets.inputs import list_videos
+from erf_tfd.detector import load_model
+from erf_tfd.extraction import Extractor
+from erf_tfd.false_alarms import Threshold, choose_threshold, require_enough
+from erf_tfd.hardware import DeviceChoice
+from erf_tfd.media.source import FaceMode
+from erf_tfd.model.checkpoint import SETTINGS_FILE, WEIGHTS_FILE, check_replaceable, save_model
+from erf_tfd.outputs.run import Counts, Summary, list_failures
+from erf_tfd.storage import prepare_cache, prepare_folder
+from erf_tfd.tasks.shards import run_shards
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    summary: Summary
+    threshold: Threshold
+    former_threshold: float
+
+
+@flow(name="erf-tfd-calibrate", persist_result=False)
+def calibrate(
+    genuine: list[str | Path],
+    out: str | Path,
+    model: str | Path | None = None,
+    false_alarms: float = 0.01,
+    cache: str | Path | None = None,
+    face: FaceMode = "auto",
+    device: DeviceChoice = "auto",
+    workers: int | None = None,
+) -> Calibrated:
+    """Copy a model into `out`, with the threshold that flags `false_alarms` of such videos."""
+    videos = list_videos(genuine, None, face)
+    require_enough(len(videos), false_alarms)
+    detector, folder = load_model(model, device=device), prepare_folder(out)
+    check_replaceable(folder, detector.model)
+    extractor = Extractor(detector.model.encoders.values(), prepare_cache(cache, folder))
+    outcomes, _ = run_shards(videos, extractor, detector, workers)
+    probabilities = [p for o in outcomes if (p := o.result.fake_probability) is not None]
+    require_enough(len(probabilities), false_alarms)
+    threshold = choose_threshold(probabilities, false_alarms)
+    former = detector.model.decision.threshold
+    detector.model.set_threshold(threshold.value)
+    save_model(detector.model, folder)
+    summary = Summary(
+        Counts.of(outcomes), list_failures(outcomes), files=[WEIGHTS_FILE, SETTINGS_FILE]
+    )
+    return Calibrated(summary, threshold, former)
