@@ -7,17 +7,26 @@ scratch on `train`, chooses its epoch and fits its decision on `val`, and is mea
 Run again, it goes on where it stopped.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 import typer
 from upath import UPath
 
 from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality
 from erf_tfd.datasets.layouts import find_splits
+from erf_tfd.evaluation.metrics import measure
+from erf_tfd.evaluation.protocols import PROTOCOLS
+from erf_tfd.features import count_frames
+from erf_tfd.model.batching import Excerpt, collate
 from erf_tfd.model.checkpoint import SHIPPED_MODEL, Model, new_model, read_model
+from erf_tfd.model.network import OTHER
+from erf_tfd.model.steps import Steps
+from erf_tfd.model.targets import pad_segments, step_targets
 from erf_tfd.storage import locate, prepare_folder
 from erf_tfd.training.examples import Examples
 from erf_tfd.training.log import MetricsLog
@@ -45,6 +54,11 @@ class Trained:
     validation: Validation
     val_clips: list[Examined]
     test_clips: list[Examined]
+
+    def use_erf(self, erf: str) -> None:
+        model = self.validation.model
+        model.settings = model.settings.changed({"segments": {"erf": erf}})
+        self.validation.fit(self.val_clips)
 
 
 @dataclass(frozen=True)
@@ -83,8 +97,7 @@ def length_class(clip: Examined, model: Model) -> str:
 
 def print_row(name: str, trained: Trained, erf: str, clips: Sequence[Examined]) -> None:
     validation, model = trained.validation, trained.validation.model
-    model.settings = model.settings.changed({"segments": {"erf": erf}})
-    validation.fit(trained.val_clips)
+    trained.use_erf(erf)
     figures = [validation.measure(clips)[figure] for figure in FIGURES]
     fakes = [clip for clip in clips if clip.label.is_fake]
     for length in LENGTHS:
@@ -97,6 +110,39 @@ def print_row(name: str, trained: Trained, erf: str, clips: Sequence[Examined]) 
 def print_header(title: str) -> None:
     columns = (title, *FIGURES, *LENGTHS)
     print(f"\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+
+
+def print_gain(name: str, before: Trained, after: Trained) -> None:
+    """In the final score, with a 95% interval from resampling the clips."""
+    labels, rng = [clip.label for clip in after.test_clips], np.random.default_rng(0)
+    pair = [trained.validation.predict(trained.test_clips) for trained in (before, after)]
+    gains = []
+    for chosen in rng.integers(len(labels), size=(200, len(labels))):
+        some = [[own[index] for index in chosen] for own in (*pair, labels)]
+        old, new = (measure(own, some[2], PROTOCOLS["ddl-av"], 0.5)["final"] for own in some[:2])
+        gains.append(new - old)
+    print(f"{name} gains {np.quantile(gains, 0.025):+.3f} to {np.quantile(gains, 0.975):+.3f}")
+
+
+@torch.inference_mode()
+def print_reconstruction(trained: Trained, paired: Examples) -> None:
+    """If CRATrans used the other stream, turning that one round in time would raise its error."""
+    model, errors = trained.validation.model, defaultdict(list)
+    for example in paired:
+        video = trained.validation.reader.read(example)
+        features = collate([Excerpt(video, range(count_frames(video)))], model.encoders)
+        for own, other in OTHER.items() if len(features) == len(MODALITIES) else ():
+            turned = features | {other: Steps(*(x.flip(1) for x in features[other]))}
+            in_step, out_of_step = (
+                model.network.fuse(x).reconstruction_errors[own][0] for x in (features, turned)
+            )
+            spans = pad_segments([example.label.segments(own)], model.encoders[own].rate_hz)
+            forged, known = step_targets(spans, len(in_step))[0] > 0.5, features[own].mask[0]
+            errors[own, "genuine"] += in_step[known & ~forged].tolist()
+            errors[own, "genuine, other stream reversed"] += out_of_step[known & ~forged].tolist()
+            errors[own, "forged"] += in_step[known & forged].tolist()
+    for (modality, steps), values in errors.items():
+        print(f"CRATrans's error on {modality} steps, {steps}: {np.mean(values):.3f}")
 
 
 def main(forged: str, cache: str = typer.Option(), epochs: int = 4) -> None:
@@ -116,14 +162,21 @@ def main(forged: str, cache: str = typer.Option(), epochs: int = 4) -> None:
     for erf in ("rule", "tree"):
         print_row(f"3. with ERF's {erf}", both, erf, both.test_clips)
 
-    paired = {example.label.file for example in test if example.modalities == MODALITIES}
+    paired = test.having("audio").having("visual")
+    files = {example.label.file for example in paired}
     print_header(f"{len(paired)} clips with both streams")
     for name, trained in {
         "sound alone": experiment.train("sound", PAPER, ["audio"]),
         "picture alone": experiment.train("picture", PAPER, ["visual"]),
         "both": both,
     }.items():
-        print_row(name, trained, "tree", [c for c in trained.test_clips if c.label.file in paired])
+        print_row(name, trained, "tree", [c for c in trained.test_clips if c.label.file in files])
+
+    print()
+    both.use_erf("none")
+    print_gain("The head", boundary, head)
+    print_gain("CRATrans", head, both)
+    print_reconstruction(both, paired)
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def time_steps(model: Model, dataset: Dataset, cache: UPath, n_steps: int) -> st
     indices, loading, stepping, losses = np.arange(settings.batch_size), [], [], []
     for step in range(n_steps):
         start = time.perf_counter()
-        batch = stage.batches.load(indices, np.random.default_rng(0))
+        batch = stage.batches.load(indices, np.random.default_rng(0)).to(device)
         loaded = time.perf_counter()
         with fast_precision(device):
             loss = sum(stage(batch).values())

@@ -26,7 +26,6 @@ from erf_tfd.media.source import Source
 from erf_tfd.model.checkpoint import SHIPPED_MODEL
 from erf_tfd.sample import make_streams, speech
 from erf_tfd.training import stages, start
-from erf_tfd.training.log import MetricsLog
 from erf_tfd.training.optimiser import Optimiser
 from erf_tfd.training.splits import read_dataset
 
@@ -67,7 +66,7 @@ def train(root: Path) -> str:
     model = start.from_folder(SHIPPED_MODEL, None)
     dataset = read_dataset(UPath(root), model.settings.training)
     with patch.object(Optimiser, "step", step_until_enough), suppress(Enough):
-        stages.train(model, dataset, UPath(root / "cache"), MetricsLog(UPath(root)))
+        stages.train(model, dataset, UPath(root / "model"), UPath(root / "cache"))
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return f"{megabytes:.0f} MB, {time.perf_counter() - started:.0f} s"
 

@@ -242,6 +242,11 @@ class Settings(Section):
                 raise ValueError(f"{modality}.window_frames must hold the {longest} trained on")
         return self
 
+    def of_weights(self) -> str:
+        """Those that decide what is learnt, as against how it is judged."""
+        judging = {"checkpoint_seconds", "false_alarm_rate", "validation_clips"}
+        return self.model_dump_json(exclude={"segments": True, "training": judging})
+
     def changed(self, changes: dict[str, Any]) -> "Settings":
         return Settings.model_validate(_merge(self.model_dump(), changes))
 

@@ -8,7 +8,7 @@ from upath import UPath
 
 from erf_tfd.clock import MODALITIES, Modality
 from erf_tfd.datasets.labels import Label, parse_label
-from erf_tfd.datasets.lists import Row, read_table, tidy_name
+from erf_tfd.datasets.lists import FILE_COLUMNS, Row, read_table, tidy_name
 from erf_tfd.errors import UsageError
 
 COLUMNS = ("file", "modality", "start", "end")
@@ -21,6 +21,10 @@ FORGED: dict[str, tuple[Modality, ...]] = {
 SPLITS = {"": "train", "train": "train", "test": "test"} | dict.fromkeys(
     ("val", "dev", "valid", "validation"), "val"
 )
+
+
+def is_label_table(path: UPath) -> bool:
+    return "modality" in next((row.cells for row in read_table(path, [FILE_COLUMNS])), ())
 
 
 def read_label_table(path: UPath) -> list[Label]:
@@ -36,7 +40,11 @@ def _label(file: str, rows: list[Row]) -> Label:
     first = rows[0]
     # Other columns are kept for `evaluate --by`, unless a label gives their name a meaning.
     reserved = {*COLUMNS, *Label.model_fields} - {"original"}
-    record: dict[str, Any] = {name: x for name, x in first.cells.items() if name not in reserved}
+    record: dict[str, Any] = {
+        name: list(dict.fromkeys(row.cells[name] for row in rows if row.cells[name]))
+        for name in first.cells.keys() - reserved
+    }
+    record["original"] = next(iter(record.get("original", ())), None)
     record |= {f"{modality}_fake_segments": [] for modality in MODALITIES}
     for row in rows:
         modalities = _choose(row, "modality", FORGED)

@@ -1,14 +1,14 @@
 """Recognise a data set from its root, and read its splits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from upath import UPath
 
 from erf_tfd.datasets.files import find_files, walk_files
-from erf_tfd.datasets.label_table import read_label_table
+from erf_tfd.datasets.label_table import is_label_table, read_label_table
 from erf_tfd.datasets.labels import DDL_AV_GENUINE, Label, read_labels
 from erf_tfd.datasets.lists import TABLE_SUFFIXES, locate_listed, read_list
 from erf_tfd.errors import UsageError
@@ -23,6 +23,12 @@ KNOWN_ROOTS = (
     "of LAV-DF (metadata.min.json), or a CSV file of labels"
 )
 
+Report = Callable[[str], None]
+
+
+def _refuse(fault: str) -> None:
+    raise UsageError(fault)
+
 
 @dataclass(frozen=True)
 class Split(ABC):
@@ -36,7 +42,7 @@ class Split(ABC):
     """Public data sets hold face crops, whatever their size."""
 
     @abstractmethod
-    def labels(self) -> Iterator[Label]:
+    def labels(self, on_unlabelled: Report = _refuse) -> Iterator[Label]:
         """One label for each video; none at all for an unlabelled split."""
 
     def videos(self) -> list[str]:
@@ -50,7 +56,7 @@ class Split(ABC):
 class DdlAv(Split):
     layout = "ddl-av"
 
-    def labels(self) -> Iterator[Label]:
+    def labels(self, on_unlabelled: Report = _refuse) -> Iterator[Label]:
         if not self.metadata.exists():
             return
         labelled = set()
@@ -64,7 +70,8 @@ class DdlAv(Split):
             if (file := below(self.media, path)) in labelled:
                 continue
             if not file.startswith(f"{DDL_AV_GENUINE}/"):
-                raise UsageError(f"{path} is not under {DDL_AV_GENUINE}, yet has no label record")
+                on_unlabelled(f"{path} is not under {DDL_AV_GENUINE}, yet has no label record")
+                continue
             yield Label(file=file, place=str(self.media), modify_type=DDL_AV_GENUINE)
 
     def videos(self) -> list[str]:
@@ -74,7 +81,7 @@ class DdlAv(Split):
 class AvDeepfake1M(Split):
     layout = "av1m"
 
-    def labels(self) -> Iterator[Label]:
+    def labels(self, on_unlabelled: Report = _refuse) -> Iterator[Label]:
         return read_labels(self.metadata) if self.metadata.exists() else iter(())
 
     def videos(self) -> list[str]:
@@ -86,7 +93,7 @@ class AvDeepfake1M(Split):
 class LavDf(Split):
     layout = "lav-df"
 
-    def labels(self) -> Iterator[Label]:
+    def labels(self, on_unlabelled: Report = _refuse) -> Iterator[Label]:
         return (label for label in read_labels(self.metadata) if _usual(label.split) == self.name)
 
 
@@ -96,7 +103,7 @@ class Table(Split):
     layout = "ddl-av"
     face = "auto"
 
-    def labels(self) -> Iterator[Label]:
+    def labels(self, on_unlabelled: Report = _refuse) -> Iterator[Label]:
         return (label for label in read_label_table(self.metadata) if label.split == self.name)
 
     def locate(self, name: str) -> UPath:
@@ -114,6 +121,14 @@ def find_splits(root: UPath, only: str | None = None) -> list[Split]:
         f"it has {', '.join(s.name for s in splits)}" if splits else "it is not a data set's root"
     )
     raise UsageError(f"{root} has no split {only!r}: {found}")
+
+
+def labelled_fakes(given: UPath) -> set[UPath]:
+    """None, for any input but a data set."""
+    if given.suffix.lower() in TABLE_SUFFIXES and not is_label_table(given):
+        return set()
+    splits = find_splits(given)
+    return {s.locate(label.file) for s in splits for label in s.labels() if label.is_fake}
 
 
 def _recognise(root: UPath, split_is_asked: bool) -> list[Split]:

@@ -15,7 +15,7 @@ from erf_tfd.storage import locate
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 LIST_SUFFIXES = (".txt", *TABLE_SUFFIXES)
-FILE_COLUMNS = ("source", "file", "path", "video")
+FILE_COLUMNS = ("file", "source", "path", "video")
 DELIMITERS = ",;\t|"
 N_TITLE_LINES = 20
 

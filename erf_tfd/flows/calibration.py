@@ -5,7 +5,8 @@ from pathlib import Path
 
 from prefect import flow
 
-from erf_tfd.datasets.inputs import list_videos
+from erf_tfd.datasets.inputs import list_videos, locate_input
+from erf_tfd.datasets.layouts import labelled_fakes
 from erf_tfd.detector import load_model
 from erf_tfd.extraction import Extractor
 from erf_tfd.false_alarms import Threshold, choose_threshold, require_enough
@@ -36,7 +37,8 @@ def calibrate(
     workers: int | None = None,
 ) -> Calibrated:
     """Copy a model into `out`, with the threshold that flags `false_alarms` of such videos."""
-    videos = list_videos(genuine, None, face)
+    fakes = {path for given in genuine for path in labelled_fakes(locate_input(given))}
+    videos = [video for video in list_videos(genuine, None, face) if video.source.path not in fakes]
     require_enough(len(videos), false_alarms)
     detector, folder = load_model(model, device=device), prepare_folder(out)
     check_replaceable(folder, detector.model)

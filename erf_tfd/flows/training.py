@@ -7,10 +7,9 @@ from prefect import flow
 from erf_tfd.errors import UsageError
 from erf_tfd.evaluation.metrics import Metrics
 from erf_tfd.hardware import DeviceChoice, choose_device
-from erf_tfd.model.checkpoint import SHIPPED_MODEL, save_model
+from erf_tfd.model.checkpoint import SHIPPED_MODEL
 from erf_tfd.storage import locate, locate_existing, prepare_folder
 from erf_tfd.training import processes, stages, start
-from erf_tfd.training.log import MetricsLog
 from erf_tfd.training.splits import read_dataset
 
 
@@ -40,12 +39,8 @@ def train(
             learner = start.from_folder(trained, changes)
         else:
             learner = start.from_preset(preset or "base", changes)
+        processes.check_batch_sizes(learner.settings.training)
         folder = prepare_folder(out)
         cache_root = prepare_folder(cache or folder / "cache")
         clips = read_dataset(locate_existing(dataset), learner.settings.training, skip_faulty)
-        metrics = stages.train(
-            learner.to(chosen), clips, cache_root, MetricsLog(folder), bool(model)
-        )
-        if processes.rank() == 0:
-            save_model(learner, folder)
-    return metrics
+        return stages.train(learner.to(chosen), clips, folder, cache_root, bool(model))

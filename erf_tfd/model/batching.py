@@ -26,7 +26,11 @@ class Excerpt:
 def collate(
     excerpts: Sequence[Excerpt], encoders: Mapping[Modality, Encoder]
 ) -> dict[Modality, Steps]:
-    """A modality that no excerpt has evidence in is left out."""
+    return {m: steps.to(encoders[m].device) for m, steps in pad(excerpts, encoders).items()}
+
+
+def pad(excerpts: Sequence[Excerpt], encoders: Mapping[Modality, Encoder]) -> dict[Modality, Steps]:
+    """In half precision, on the host. A modality that no excerpt has evidence in is left out."""
     n_frames = max(len(excerpt.frames) for excerpt in excerpts)
     batch = {}
     for modality, encoder in encoders.items():
@@ -41,6 +45,5 @@ def collate(
                 mask[row, : len(present)] = present
         if mask.any():
             values[~mask] = 0
-            moved, known = (torch.from_numpy(x).to(encoder.device) for x in (values, mask))
-            batch[modality] = Steps(moved.float(), known)
+            batch[modality] = Steps(torch.from_numpy(values), torch.from_numpy(mask))
     return batch

@@ -19,6 +19,9 @@ class Steps(NamedTuple):
     def length(self) -> int:
         return self.mask.shape[1]
 
+    def to(self, device: torch.device) -> "Steps":
+        return Steps(self.values.to(device).float(), self.mask.to(device))
+
     def holding(self, values: Tensor) -> "Steps":
         """The same steps with other values."""
         return Steps(values * self.mask[..., None], self.mask)

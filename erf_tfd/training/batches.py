@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from erf_tfd.clock import FRAME_RATE_HZ, Modality, Span
-from erf_tfd.model.batching import collate
+from erf_tfd.model.batching import pad
 from erf_tfd.model.encoders.encoder import TrainedEncoder
 from erf_tfd.model.steps import Steps
 from erf_tfd.model.targets import pad_segments
@@ -26,6 +26,10 @@ class Batch:
     segments: dict[Modality, Tensor]
     """In frames, with a row for each `n_joined` clips."""
     n_joined: int
+
+    def to(self, device: torch.device) -> "Batch":
+        features = {modality: steps.to(device) for modality, steps in self.features.items()}
+        return Batch(features, {m: x.to(device) for m, x in self.segments.items()}, self.n_joined)
 
     def encoded(self, encoders: Mapping[Modality, TrainedEncoder]) -> dict[Modality, Steps]:
         """From features that are the backbones'."""
@@ -72,7 +76,7 @@ class Batches:
         excerpts = [self.reader.excerpt(clip, frames, rng) for clip, frames in pairs]
 
         features, segments = {}, {}
-        for modality, steps in collate(excerpts, self.reader.encoders).items():
+        for modality, steps in pad(excerpts, self.reader.encoders).items():
             if steps.mask.sum() < 2:  # Batch norm needs two.
                 continue
             if learner := self.learners.get(modality):
@@ -85,7 +89,7 @@ class Batches:
                     (a + delay, b + delay) for a, b in clip.spans_within(modality, frames)
                 ]
             features[modality] = steps
-            segments[modality] = pad_segments(spans, FRAME_RATE_HZ).to(steps.mask.device)
+            segments[modality] = pad_segments(spans, FRAME_RATE_HZ)
         return Batch(features, segments, n_joined)
 
 

@@ -14,6 +14,7 @@ from erf_tfd.segments import erf
 from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.verdict import Calibration, Decision, suspicion
+from erf_tfd.settings import Settings
 
 WHOLE_SHARE = 0.9
 """A stream is wholly fake when one segment covers this much of it."""
@@ -34,46 +35,55 @@ class _Stream:
 
 
 def fit_decision(
-    findings: Sequence[Findings], labels: Sequence[Label], false_alarm_rate: float, by_tree: bool
+    findings: Sequence[Findings], labels: Sequence[Label], settings: Settings, former: Decision
 ) -> Decision:
+    """Whatever these clips cannot fit stays as in the former decision."""
     streams = [
         _Stream(modality, evidence, label.segments(modality))
         for found, label in zip(findings, labels, strict=True)
         for modality, evidence in found.evidence.items()
     ]
-    # A wholly fake stream has no edges, and is the tree's to find.
+    tree = Decision().tree
+    if settings.segments.erf == "tree":
+        statistics = [erf.statistics(stream.evidence) for stream in streams]
+        tree = fit_tree(statistics, [stream.wholly_fake for stream in streams]) or former.tree
+    if tree.statistic:  # A wholly fake stream has no edges, and is the tree's to find.
+        streams = [stream for stream in streams if not stream.wholly_fake]
     calibrations = {
-        m: _fit_calibration([s for s in streams if s.modality == m and not s.wholly_fake])
+        m: _fit_calibration([s for s in streams if s.modality == m]) or former.calibrations[m]
         for m in MODALITIES
     }
-    wholly_fake = [by_tree and stream.wholly_fake for stream in streams]
-    tree = fit_tree([erf.statistics(stream.evidence) for stream in streams], wholly_fake)
-    decision = Decision(calibrations=calibrations, tree=tree)
+    decision = Decision(calibrations=calibrations, tree=tree, threshold=former.threshold)
     genuine = [
         max(decision.probabilities(m, evidence)[0] for m, evidence in found.evidence.items())
         for found, label in zip(findings, labels, strict=True)
         if found.evidence and not label.is_fake
     ]
-    needed = choose_threshold(genuine, false_alarm_rate).value if genuine else 0
+    if not genuine:
+        return decision
+    needed = choose_threshold(genuine, settings.training.false_alarm_rate).value
     return decision.model_copy(update={"threshold": max(0.5, needed)})
 
 
-def _fit_calibration(streams: Sequence[_Stream]) -> Calibration:
+def _fit_calibration(streams: Sequence[_Stream]) -> Calibration | None:
     is_fake = [bool(stream.spans) for stream in streams]
     if len(set(is_fake)) < 2:
-        return Calibration()
+        return None
     inputs = [[suspicion(stream.evidence)] for stream in streams]
     fitted = LogisticRegression(class_weight="balanced").fit(inputs, is_fake)
     # On a few clips the fit can come out backwards, and more evidence must never clear a video.
     slope, bias = fitted.coef_.item(), fitted.intercept_.item()
-    return Calibration(slope=slope, bias=bias) if slope > 0 else Calibration()
+    return Calibration(slope=slope, bias=bias) if slope > 0 else None
 
 
-def fit_tree(statistics: Sequence[dict[str, float]], wholly_fake: Sequence[bool]) -> erf.Tree:
-    if not any(wholly_fake):
-        return erf.Tree(probability=0.0)
+def fit_tree(
+    statistics: Sequence[dict[str, float]], wholly_fake: Sequence[bool]
+) -> erf.Tree | None:
+    """None if it would not split: a constant is only a floor under every probability."""
+    if not (n_rarer := min(sum(wholly_fake), len(wholly_fake) - sum(wholly_fake))):
+        return None
     inputs = [[row[name] for name in erf.STATISTICS] for row in statistics]
-    fitter = DecisionTreeClassifier(max_depth=3, min_samples_leaf=8, random_state=0)
+    fitter = DecisionTreeClassifier(max_depth=3, min_samples_leaf=min(8, n_rarer), random_state=0)
     nodes = fitter.fit(inputs, wholly_fake).tree_
 
     def convert(node: int) -> erf.Tree:
@@ -90,4 +100,4 @@ def fit_tree(statistics: Sequence[dict[str, float]], wholly_fake: Sequence[bool]
             above=convert(nodes.children_right[node]),
         )
 
-    return convert(0)
+    return convert(0) if nodes.node_count > 1 else None

@@ -6,9 +6,10 @@ from a checkpoint takes the very steps of one that never stopped.
 
 import hashlib
 import io
+import pickle
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +18,7 @@ import torch
 from torch import Tensor, nn
 from upath import UPath
 
-from erf_tfd.errors import UsageError
+from erf_tfd.errors import ErfTfdError
 from erf_tfd.evaluation.metrics import Metrics
 from erf_tfd.hardware import fast_precision
 from erf_tfd.model.checkpoint import serialise
@@ -43,6 +44,8 @@ class Stage(nn.Module, ABC):
     learning_rate: float
     recipe: object
     """All that decides the outcome, but for the first weights and the training clips."""
+    judge = ""
+    """All that decides its validation score, but for the weights."""
     starts_trained = False
     """If so, the first weights are kept unless an epoch beats them."""
 
@@ -63,22 +66,27 @@ class Progress:
     step: int = 0
     rows: list[Row] = field(default_factory=list)
     unlogged: list[dict[str, float]] = field(default_factory=list)
+    judge: str = ""
     best_score: float | None = None
     best_weights: dict[str, Tensor] | None = None
 
 
 class Loop:
     def __init__(
-        self, stage: Stage, settings: TrainingSettings, cache: UPath, log: MetricsLog
+        self,
+        stage: Stage,
+        settings: TrainingSettings,
+        cache: UPath,
+        log: MetricsLog,
+        on_best: Callable[[], None] = lambda: None,
     ) -> None:
-        if stage.batches.size < processes.n_processes():
-            raise UsageError(f"the {stage.name}'s batch size is less than the number of processes")
         self._stage, self._settings, self._log = stage, settings, log
+        self._on_best = on_best
         self._device = next(stage.parameters()).device
         self._n_batches = len(self._plan(0))
         self._n_steps = stage.n_epochs * self._n_batches
         self._optimiser = Optimiser(stage, stage.learning_rate, self._n_steps, settings)
-        self._progress, self._saved_at = Progress(), time.monotonic()
+        self._progress, self._saved_at = Progress(judge=stage.judge), time.monotonic()
         # Named for all that it depends on, so that no other run can take it for its own.
         digest = hashlib.sha256(serialise(stage))
         digest.update(ascii((stage.recipe, stage.batches.examples.digest)).encode())
@@ -122,7 +130,7 @@ class Loop:
             self._add_row({})
         torch.manual_seed(int(self._rng(2, progress.step).integers(2**63)))
         with fast_precision(self._device, self._settings.mixed_precision):
-            terms = learner(batch)
+            terms = learner(batch.to(self._device))
         values = torch.stack([term.float() for term in terms.values()])
         self._optimiser.step(values.sum(), progress.step)
         progress.step += 1
@@ -139,6 +147,7 @@ class Loop:
             if score is None or progress.best_score is None or score > progress.best_score:
                 weights = {name: x.to("cpu", copy=True) for name, x in stage.state_dict().items()}
                 progress.best_score, progress.best_weights = score, weights
+                self._on_best()
         row = self._add_row(metrics)
         figures = (f"{name} {row[name]:.3f}" for name in ("loss", "val score") if name in row)
         console.print(f"The {stage.name}, epoch {n_done} of {stage.n_epochs}: {', '.join(figures)}")
@@ -172,9 +181,17 @@ class Loop:
     def _resume(self) -> None:
         if not self._checkpoint.exists():
             return
-        with self._checkpoint.open("rb") as file:
-            state = torch.load(file, "cpu", weights_only=True)
-        self._progress = Progress(**state["progress"])
+        try:
+            state = torch.load(io.BytesIO(self._checkpoint.read_bytes()), "cpu", weights_only=True)
+        except (RuntimeError, ValueError, EOFError, pickle.UnpicklingError) as error:
+            raise ErfTfdError(
+                f"{self._checkpoint} is damaged: delete it to start afresh"
+            ) from error
+        self._progress = progress = Progress(**state["progress"])
+        if progress.best_weights and progress.judge != self._stage.judge and "weights" in state:
+            self._stage.eval().load_state_dict(progress.best_weights)
+            progress.best_score = self._stage.validate().get("score")
+        progress.judge = self._stage.judge
         if "weights" in state:
             self._stage.load_state_dict(state["weights"])
             self._optimiser.load_state_dict(state["optimiser"])

@@ -28,11 +28,9 @@ class NetworkStage(Stage):
             examples, reader, settings.batch_size, longest, learners, settings.joined_share
         )
         self._validation = validation
-        self.recipe = (
-            model.settings.model_dump_json(exclude={"training": {"checkpoint_seconds"}}),
-            [encoder.fingerprint() for encoder in reader.encoders.values()],
-            validation.examples.digest,
-        )
+        fingerprints = [encoder.fingerprint() for encoder in reader.encoders.values()]
+        self.recipe = model.settings.of_weights(), fingerprints
+        self.judge = validation.examples.digest + model.settings.segments.model_dump_json()
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features = batch.encoded(self.batches.learners) if self.learners else batch.features

@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
+from erf_tfd.errors import UsageError
 from erf_tfd.hardware import count_cores
 from erf_tfd.progress import console
+from erf_tfd.settings import TrainingSettings
 
 T = TypeVar("T")
 
@@ -28,10 +30,9 @@ def cooperating(device: torch.device) -> Iterator[None]:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
     console.quiet = rank() > 0
-    try:
-        yield
-    finally:
-        distributed.destroy_process_group()
+    yield
+    # Not after an error: it could wait for the others, whom torchrun stops once this one exits.
+    distributed.destroy_process_group()
 
 
 def rank() -> int:
@@ -40,6 +41,15 @@ def rank() -> int:
 
 def n_processes() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def check_batch_sizes(settings: TrainingSettings) -> None:
+    staged = ["encoder_batch_size"] * any(settings.encoder_epochs.values())
+    for name in ("batch_size", *staged):
+        if getattr(settings, name) < n_processes():
+            raise UsageError(
+                f"training.{name} is over all processes: make it {n_processes()} or more"
+            )
 
 
 def own_share() -> slice:

@@ -33,7 +33,9 @@ class Reader:
         """A faulty clip that is to be left out has no streams."""
         [extraction] = self._extractor.extract([example.source], Stopwatch())
         if extraction.error:
-            self._faults.report([describe_fault(example.label, extraction.error)])
+            self._faults.report(
+                [describe_fault(example.label, extraction.error)], known_to_all=False
+            )
         return extraction.features
 
     def excerpt(self, example: Example, frames: range, rng: np.random.Generator) -> Excerpt:

@@ -47,6 +47,12 @@ def read_dataset(root: UPath, settings: TrainingSettings, skip_faulty: bool = Fa
             raise UsageError(
                 f"no {name} clip is forged: training needs forgeries of at least two source videos"
             )
+    n_genuine = sum(not example.label.is_fake for example in validation)
+    if (n_genuine + 1) * settings.false_alarm_rate < 1:
+        console.print(
+            f"{n_genuine} genuine validation clips are too few to set the threshold for "
+            f"{settings.false_alarm_rate:.0%} false alarms: run `erf-tfd calibrate` afterwards"
+        )
     return Dataset(training, validation, splits["train"].layout, faults)
 
 

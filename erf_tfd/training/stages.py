@@ -1,12 +1,17 @@
 """Train a model on a data set: the encoders, the cache, then everything after it."""
 
+import hashlib
+
 from upath import UPath
 
+from erf_tfd.errors import UsageError
 from erf_tfd.evaluation.metrics import Metrics
-from erf_tfd.model.checkpoint import Model
+from erf_tfd.model.checkpoint import WEIGHTS_FILE, Model, save_model, serialise
 from erf_tfd.model.encoders.backbones import Pretrained
 from erf_tfd.model.encoders.encoder import TrainedEncoder
 from erf_tfd.settings import TrainingSettings
+from erf_tfd.storage import write_atomically
+from erf_tfd.training import processes
 from erf_tfd.training.encoders import EncoderStage
 from erf_tfd.training.filters import with_copies
 from erf_tfd.training.log import MetricsLog
@@ -16,19 +21,43 @@ from erf_tfd.training.reading import CacheReader, Reader
 from erf_tfd.training.splits import Dataset
 from erf_tfd.training.validation import Validation
 
+RUN_FILE = "training-run.txt"
+
 
 def train(
-    model: Model, dataset: Dataset, cache: UPath, log: MetricsLog, fine_tuning: bool = False
+    model: Model, dataset: Dataset, out: UPath, cache: UPath, fine_tuning: bool = False
 ) -> Metrics:
-    """Leave the model at its best epoch, and return that epoch's validation figures."""
-    settings = model.settings.training
+    """Keep the best epoch so far in `out`, and return the best one's validation figures."""
+
+    def save() -> None:
+        if processes.rank() == 0:
+            save_model(model, out)
+
+    _claim(out, model, dataset)
+    settings, log = model.settings.training, MetricsLog(out)
     for encoder in model.encoders.values():
         if settings.encoder_epochs[encoder.modality]:
             _train_encoder(encoder, dataset, settings, cache, log)
     stage = network_stage(model, dataset, cache)
     stage.starts_trained = fine_tuning
-    Loop(stage, settings, cache, log).run()
-    return stage.validate()
+    Loop(stage, settings, cache, log, on_best=save).run()
+    metrics = stage.validate()
+    save()
+    return metrics
+
+
+def _claim(out: UPath, model: Model, dataset: Dataset) -> None:
+    """Only the run that made a model may replace it."""
+    digest = hashlib.sha256(serialise(model))
+    digest.update((model.settings.of_weights() + dataset.training.digest).encode())
+    path, run = out / RUN_FILE, digest.hexdigest().encode()
+    if (out / WEIGHTS_FILE).exists() and not (path.exists() and path.read_bytes() == run):
+        raise UsageError(
+            f"{out} holds a model from other settings or clips, which would be lost: name a new "
+            "folder. With the same --cache, it reuses what it can."
+        )
+    if processes.rank() == 0:
+        write_atomically(path, run)
 
 
 def network_stage(model: Model, dataset: Dataset, cache: UPath) -> NetworkStage:
@@ -44,7 +73,7 @@ def network_stage(model: Model, dataset: Dataset, cache: UPath) -> NetworkStage:
         inputs = features = cached = CacheReader(model.encoders, dataset.faults, cache)
         cached.fill(examples, "Caching the training clips")
         cached.fill(dataset.validation, "Caching the validation clips")
-    validation = Validation(model, dataset.validation, features, dataset.layout)
+    validation = Validation(model, dataset.validation, features, dataset.layout, model.decision)
     return NetworkStage(model, examples, inputs, validation)
 
 

@@ -1,23 +1,26 @@
 """Check every label against its file, before any training."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice
 
 from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality
 from erf_tfd.datasets.files import find_sidecar
 from erf_tfd.datasets.labels import FORGED_STREAMS, Label
 from erf_tfd.datasets.layouts import Split
 from erf_tfd.errors import MediaError, UsageError
-from erf_tfd.hardware import count_cores
 from erf_tfd.media.probe import decoded_seconds, read_header
 from erf_tfd.media.source import Source
 from erf_tfd.parallel import in_threads
-from erf_tfd.progress import console, track
+from erf_tfd.progress import progress
+from erf_tfd.training import processes
 from erf_tfd.training.examples import Example, Examples
 
 SLACK_SECONDS = 0.2
 """The data sets' own metadata differs from their files by a few frames."""
 N_FAULTS_SHOWN = 10
+LABELS_AT_ONCE = 1024
 
 
 class Faults:
@@ -26,7 +29,7 @@ class Faults:
     def __init__(self, skip: bool) -> None:
         self.skip = skip
 
-    def report(self, faults: Iterable[str]) -> None:
+    def report(self, faults: Iterable[str], known_to_all: bool = True) -> None:
         if not (listed := list(faults)):
             return
         shown = listed[:N_FAULTS_SHOWN] + ["..."] * (len(listed) > N_FAULTS_SHOWN)
@@ -34,7 +37,8 @@ class Faults:
         details = "".join(f"\n  {fault}" for fault in shown)
         if not self.skip:
             raise UsageError(f"{count} to mend, or to leave out with --skip-faulty:{details}")
-        console.print(f"Leaving out {count}:{details}")
+        if processes.rank() == 0 or not known_to_all:
+            print(f"Leaving out {count}:{details}", file=sys.stderr)
 
 
 def describe_fault(label: Label, cause: object) -> str:
@@ -46,18 +50,27 @@ def survey(split: Split) -> tuple[Examples, list[str]]:
     faults: list[str] = []
 
     def sound_ones() -> Iterator[Example]:
-        checked = in_threads(partial(_check, split), split.labels(), count_cores())
-        for outcome in track(checked, f"Checking the {split.name} clips", None):
-            if isinstance(outcome, str):
-                faults.append(outcome)
-            else:
-                yield outcome
+        labels = split.labels(faults.append)
+        while some := list(islice(labels, LABELS_AT_ONCE)):
+            share = processes.own_share()
+            checked = in_threads(partial(_check, split), some[share], processes.n_loaders())
+            numbered = list(zip(range(len(some))[share], checked, strict=True))
+            for _, outcome in sorted(processes.gather(numbered), key=lambda pair: pair[0]):
+                if isinstance(outcome, str):
+                    faults.append(outcome)
+                else:
+                    yield outcome
+            advance(len(some))
 
-    return Examples(sound_ones()), faults
+    with progress(f"Checking the {split.name} clips", None) as advance:
+        return Examples(sound_ones()), faults
 
 
 def _check(split: Split, label: Label) -> Example | str:
-    path = split.locate(label.file)
+    try:
+        path = split.locate(label.file)
+    except UsageError as error:
+        return describe_fault(label, error)
     if not path.is_file():
         return describe_fault(label, f"there is no {path}")
     source = Source(path, find_sidecar(path), split.face)

@@ -1,7 +1,7 @@
 """Fit a model's decision to held-out clips, and measure it under their data set's protocol."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class Validation:
     examples: Examples
     reader: Reader
     layout: Layout
+    former: Decision = field(default_factory=Decision)
+    """Of the model that is being fine-tuned."""
 
     def run(self) -> Metrics:
         clips = self.examine()
@@ -67,20 +69,18 @@ class Validation:
         if settings.segments.erf == "rule":  # The rule is its own probability and threshold.
             self.model.decision = Decision()
             return
-        self.model.decision = fit_decision(
-            [clip.findings for clip in clips],
-            [clip.label for clip in clips],
-            settings.training.false_alarm_rate,
-            by_tree=settings.segments.erf == "tree",
-        )
+        findings, labels = [clip.findings for clip in clips], [clip.label for clip in clips]
+        self.model.decision = fit_decision(findings, labels, settings, self.former)
+
+    def predict(self, clips: Sequence[Examined]) -> list[Prediction]:
+        settings, decision = self.model.settings.segments, self.model.decision
+        results = (aggregate(clip.video, clip.findings, settings, decision) for clip in clips)
+        return [Prediction.of(result, own_format(self.layout)) for result in results]
 
     def measure(self, clips: Sequence[Examined]) -> Metrics:
         """With `score`: the final score, or the nearest that the protocol and the clips define."""
-        settings, decision = self.model.settings.segments, self.model.decision
-        results = (aggregate(clip.video, clip.findings, settings, decision) for clip in clips)
-        predictions = [Prediction.of(result, own_format(self.layout)) for result in results]
-        labels = [clip.label for clip in clips]
-        metrics = measure(predictions, labels, PROTOCOLS[self.layout], decision.threshold)
+        labels, threshold = [clip.label for clip in clips], self.model.decision.threshold
+        metrics = measure(self.predict(clips), labels, PROTOCOLS[self.layout], threshold)
         located = np.mean([value or 0 for name, value in metrics.items() if "@" in name])
         scores = (metrics.get("final"), metrics.get("localization"), float(located))
         return metrics | {"score": next(score for score in scores if score is not None)}

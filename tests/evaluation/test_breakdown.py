@@ -15,7 +15,8 @@ a,,,,none
 b,,,,none
 c,audio,1,1.5,found
 d,visual,0,3,missed/2
-e,both,1,2,found
+e,audio,1,2,found
+e,visual,1,2,found too
 """
 PROBABILITIES = {"a": 0.2, "b": 0.6, "c": 0.9, "d": 0.1, "e": 0.7}
 
@@ -36,6 +37,7 @@ def test_each_group_of_fakes_is_measured_against_the_genuine_videos(folder):
     expected = {
         "generator=found/videos": 2,
         "generator=found/auc": 1,
+        "generator=found too/videos": 1,
         "generator=missed/2/auc": 0,
         "generator=none/flagged": 0.5,
         "generator=none/auc": None,

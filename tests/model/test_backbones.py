@@ -25,7 +25,6 @@ from erf_tfd.settings import (
     load_preset,
 )
 from erf_tfd.training import stages
-from erf_tfd.training.log import MetricsLog
 from erf_tfd.training.splits import read_dataset
 from tests.training.clips import write_table
 
@@ -95,8 +94,7 @@ def test_the_runner_ups_recipe_trains_and_scores_with_smaller_models(tmp_path):
     )
     model, folder = new_model(settings), UPath(tmp_path / "model")
     dataset = read_dataset(write_table(tmp_path, ["train"]), settings.training)
-    stages.train(model, dataset, folder / "cache", MetricsLog(folder))
-    save_model(model, folder)
+    stages.train(model, dataset, folder, folder / "cache")
     result = load_model(folder).score(tmp_path / "train/train3.mp4")
     assert result.audio_probability > 0 and result.visual_probability > 0
 

@@ -45,9 +45,10 @@ def test_every_fault_is_named_with_its_record_or_left_out_on_request(tmp_path):
         "lost.mp4,,,": f"there is no {tmp_path}/lost.mp4",
         "mute.mp4,both,0,1": "it has audio segments, but no such stream",
         "text.mp4,,,": "not a media file",
+        "C:/a.mp4,,,": "there is no C:/a.mp4 on this machine",
     }
     table.write_text(table.read_text() + "\n".join([*faults, "slack.mp4,visual,1,1.36"]))
-    with pytest.raises(UsageError, match="5 clips to mend") as error:
+    with pytest.raises(UsageError, match="6 clips to mend") as error:
         read_dataset(table, SETTINGS)
     for line, (row, cause) in enumerate(faults.items(), 12):
         assert f"labels.csv, line {line} ({row.split(',')[0]}): {cause}" in str(error.value)

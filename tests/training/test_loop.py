@@ -15,7 +15,6 @@ from upath import UPath
 from erf_tfd import ErfTfdError, UsageError, hardware, load_model
 from erf_tfd.model.checkpoint import new_model, serialise
 from erf_tfd.training import stages
-from erf_tfd.training.log import MetricsLog
 from erf_tfd.training.optimiser import Optimiser
 from erf_tfd.training.splits import read_dataset
 from erf_tfd.training.validation import Validation
@@ -42,10 +41,10 @@ def table(tmp_path_factory):
     return write_table(tmp_path_factory.mktemp("clips"))
 
 
-def train(table, folder, settings):
+def train(table, folder, settings, cache=None):
     model, folder = new_model(settings), UPath(folder)
     dataset = read_dataset(table, settings.training)
-    return model, stages.train(model, dataset, folder / "cache", MetricsLog(folder))
+    return model, stages.train(model, dataset, folder, UPath(cache or folder / "cache"))
 
 
 def test_a_reduced_paper_model_overfits_a_few_clips_end_to_end(tmp_path):
@@ -77,7 +76,7 @@ def test_a_killed_run_ends_as_an_unbroken_one_does(flows, table, tmp_path, capsy
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     arguments = [str(table), str(broken), config, str(n_steps + 3)]
     assert subprocess.run([sys.executable, "-c", KILLED_AT_A_STEP, *arguments]).returncode == -9
-    assert not (broken / "settings.json").exists()
+    load_model(broken)  # The best epoch so far.
     flows.train(str(table), broken, "paper", config=config, device="cpu")
     assert "has taken 6 of its 12 steps already" in capsys.readouterr().err
     flows.train(str(table), whole, "paper", config=config, device="cpu")
@@ -85,10 +84,24 @@ def test_a_killed_run_ends_as_an_unbroken_one_does(flows, table, tmp_path, capsy
         assert (broken / name).read_bytes() == (whole / name).read_bytes(), name
 
 
-def test_another_seed_gives_another_model_and_takes_no_old_checkpoint(table, tmp_path, capsys):
-    first, second = (train(table, tmp_path, tiny_settings(tmp_path, seed=s))[0] for s in (0, 1))
-    assert serialise(first) != serialise(second)
+def test_only_the_same_run_takes_a_checkpoint_or_replaces_a_model(table, tmp_path, capsys):
+    first, _ = train(table, tmp_path, tiny_settings(tmp_path))
+    with pytest.raises(UsageError, match="would be lost"):
+        train(table, tmp_path, reseeded := tiny_settings(tmp_path, seed=1))
+    assert serialise(load_model(tmp_path).model) == serialise(first)
+    assert serialise(train(table, tmp_path / "new", reseeded, tmp_path / "cache")[0]) != serialise(
+        first
+    )
     assert "already" not in capsys.readouterr().err
+
+    # How the weights are judged does not change what they learn.
+    judged = tiny_settings(tmp_path, '[segments]\nerf = "tree"', false_alarm_rate=0.5)
+    assert serialise(train(table, tmp_path, judged)[0]) == serialise(first)
+    assert "1 of its 1 steps already" in capsys.readouterr().err
+    for checkpoint in (tmp_path / "cache/checkpoints").iterdir():
+        checkpoint.write_bytes(checkpoint.read_bytes()[:1000])
+    with pytest.raises(ErfTfdError, match=r"\.pt is damaged"):
+        train(table, tmp_path, judged)
 
 
 def test_the_best_epoch_is_kept(table, tmp_path, monkeypatch):
@@ -121,8 +134,9 @@ def test_bf16_trains_as_fp32_does(table, tmp_path, monkeypatch):
     monkeypatch.setattr(hardware, "has_bfloat16", lambda device: True)
     losses = []
     for mixed in (True, False):
-        train(table, tmp_path, tiny_settings(tmp_path, mixed_precision=mixed, batch_size=2))
-        losses.append(pd.read_csv(tmp_path / "metrics.csv")["loss"].item())
+        folder = tmp_path / str(mixed)
+        train(table, folder, tiny_settings(tmp_path, mixed_precision=mixed, batch_size=2))
+        losses.append(pd.read_csv(folder / "metrics.csv")["loss"].item())
     assert losses[0] == pytest.approx(losses[1], rel=0.05) and losses[0] != losses[1]
 
 
