@@ -77,12 +77,15 @@ class Experiment:
         reader = CacheReader({m: model.encoders[m] for m in heard}, dataset.faults, self.cache)
         for examples in (dataset.training, dataset.validation, self.test):
             reader.fill(examples, "Caching")
-        examples = dataset.training.having(heard[0]) if len(heard) == 1 else dataset.training
-        validation = Validation(model, dataset.validation, reader, dataset.layout)
+        examples, held_out, test = (
+            clips.having(heard[0]) if len(heard) == 1 else clips
+            for clips in (dataset.training, dataset.validation, self.test)
+        )
+        validation = Validation(model, held_out, reader, dataset.layout)
         stage = NetworkStage(model, examples, reader, validation)
         Loop(stage, model.settings.training, self.cache, MetricsLog(self.cache / name)).run()
-        test = replace(validation, examples=self.test)
-        return Trained(validation, validation.examine(), test.examine())
+        tested = replace(validation, examples=test).examine()
+        return Trained(validation, validation.examine(), tested)
 
 
 def length_class(clip: Examined, model: Model) -> str:
