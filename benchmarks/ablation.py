@@ -1,10 +1,10 @@
 """The paper's three phases, and its comparison of sound alone, picture alone and both.
 
-python benchmarks/ablation.py FORGED --cache DIR
+python benchmarks/ablation.py FORGED --cache DIR [--also DATASET]...
 
 FORGED is a set from `erf-tfd forge`. Every row keeps the shipped encoders, trains a network from
 scratch on `train`, chooses its epoch and fits its decision on `val`, and is measured on `test`.
-Run again, it goes on where it stopped.
+Each other data set adds a column of final scores. Run again, it goes on where it stopped.
 """
 
 from collections import defaultdict
@@ -54,6 +54,7 @@ class Trained:
     validation: Validation
     val_clips: list[Examined]
     test_clips: list[Examined]
+    others: list[list[Examined]]
 
     def use_erf(self, erf: str) -> None:
         model = self.validation.model
@@ -65,6 +66,7 @@ class Trained:
 class Experiment:
     dataset: Dataset
     test: Examples
+    others: list[Examples]
     cache: UPath
     epochs: int
 
@@ -75,7 +77,7 @@ class Experiment:
             encoder.load_state_dict(shipped.encoders[modality].state_dict())
         dataset = self.dataset
         reader = CacheReader({m: model.encoders[m] for m in heard}, dataset.faults, self.cache)
-        for examples in (dataset.training, dataset.validation, self.test):
+        for examples in (dataset.training, dataset.validation, self.test, *self.others):
             reader.fill(examples, "Caching")
         examples, held_out, test = (
             clips.having(heard[0]) if len(heard) == 1 else clips
@@ -84,8 +86,9 @@ class Experiment:
         validation = Validation(model, held_out, reader, dataset.layout)
         stage = NetworkStage(model, examples, reader, validation)
         Loop(stage, model.settings.training, self.cache, MetricsLog(self.cache / name)).run()
-        tested = replace(validation, examples=test).examine()
-        return Trained(validation, validation.examine(), tested)
+        sets = (held_out, test, *(self.others if len(heard) > 1 else ()))
+        val_clips, test_clips, *others = (replace(validation, examples=x).examine() for x in sets)
+        return Trained(validation, val_clips, test_clips, others)
 
 
 def length_class(clip: Examined, model: Model) -> str:
@@ -106,12 +109,14 @@ def print_row(name: str, trained: Trained, erf: str, clips: Sequence[Examined]) 
     for length in LENGTHS:
         alike = [clip for clip in fakes if length_class(clip, model) == length]
         figures.append(validation.measure(alike)["localization"] if alike else None)
+    if clips is trained.test_clips:
+        figures += [validation.measure(other)["final"] for other in trained.others]
     cells = ("none" if figure is None else f"{figure:.3f}" for figure in figures)
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def print_header(title: str) -> None:
-    columns = (title, *FIGURES, *LENGTHS)
+def print_header(title: str, others: Sequence[str] = ()) -> None:
+    columns = (title, *FIGURES, *LENGTHS, *others)
     print(f"\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
 
 
@@ -148,14 +153,18 @@ def print_reconstruction(trained: Trained, paired: Examples) -> None:
         print(f"CRATrans's error on {modality} steps, {steps}: {np.mean(values):.3f}")
 
 
-def main(forged: str, cache: str = typer.Option(), epochs: int = 4) -> None:
+def main(
+    forged: str, cache: str = typer.Option(), also: list[str] | None = None, epochs: int = 4
+) -> None:
     root = locate(forged)
     dataset = read_dataset(root, read_model(SHIPPED_MODEL).settings.training)
-    test, faults = survey(find_splits(root, "test")[0])
-    dataset.faults.report(faults)
-    experiment = Experiment(dataset, test, prepare_folder(cache), epochs)
+    roots = [locate(other) for other in also or ()]
+    surveys = [survey(x) for x in (*find_splits(root, "test"), *(find_splits(r)[0] for r in roots))]
+    dataset.faults.report(fault for _, faults in surveys for fault in faults)
+    test, *others = (examples for examples, _ in surveys)
+    experiment = Experiment(dataset, test, others, prepare_folder(cache), epochs)
 
-    print_header(f"{len(test)} clips")
+    print_header(f"{len(test)} clips", [other.name for other in roots])
     boundary = experiment.train("boundary", BOUNDARY_ONLY)
     print_row("1. boundary module only", boundary, "none", boundary.test_clips)
     head = experiment.train("head", WITHOUT_CRATRANS)
