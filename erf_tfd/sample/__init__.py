@@ -15,6 +15,8 @@ from erf_tfd.forge.sound import forge_sound
 from erf_tfd.forge.writer import encode_mp4
 
 PLANTED: dict[Modality, list[Span]] = {"audio": [(1.9, 2.7)], "visual": [(4.4, 5.4)]}
+PLAIN_FORGERY_SEED = 23
+"""Chosen for a forgery that the shipped model finds clearly. Many draws are subtler."""
 PORTRAIT_BOX = (140, 30, 310, 200)
 
 
@@ -32,7 +34,8 @@ def make_streams(
     portrait = frame_portrait(Image.fromarray(astronaut()).crop(PORTRAIT_BOX))
     assert portrait is not None
     # Separate generators keep everything but the forgeries the same from clip to clip.
-    moving, filming, picture, sound = np.random.default_rng(0).spawn(4)
+    moving, filming, picture = np.random.default_rng(0).spawn(3)
+    sound = np.random.default_rng(PLAIN_FORGERY_SEED)
     footage = animate(portrait, len(samples) // SAMPLES_PER_FRAME, moving)
     frames = film(forge_picture(footage, spans.get("visual", []), "other-moment", picture), filming)
     return frames, forge_sound(samples, spans.get("audio", []), "mel", sound, joins="hard")

@@ -12,6 +12,8 @@ from erf_tfd.segments.proposals import SCORE, disjoint
 SIGN_WEIGHTS = (0.25, 0.75)
 CLIP_SECONDS = 6.0
 """About the length of the clips that the probabilities are fitted on."""
+CHANCE_POWER = 0.5
+"""Among genuine clips, odds that are twice as high are roughly four times as rare."""
 PEER_SHARE = 0.9
 """A proposal with this much of the best one's score is as good a sign."""
 
@@ -30,8 +32,8 @@ def suspicion(evidence: Evidence) -> float:
 def n_chances(evidence: Evidence) -> float:
     """How many clips' worth of a stream there is for each of its best suspects.
 
-    The strongest sign in an hour of genuine footage is far stronger than that in one clip. Dividing
-    its odds by the chances that it had keeps length from raising the rate of false alarms.
+    The strongest sign in an hour of genuine footage is far stronger than that in one clip, so its
+    odds are lowered for the chances that it had.
     """
     proposals = evidence.proposals
     peers = disjoint(proposals[proposals[:, SCORE] >= PEER_SHARE * proposals[0, SCORE]])
@@ -47,7 +49,7 @@ class Calibration(BaseModel, frozen=True):
 
     def probability(self, evidence: Evidence) -> float:
         log_odds = self.slope * suspicion(evidence) + self.bias
-        return float(expit(log_odds - np.log(n_chances(evidence))))
+        return float(expit(log_odds - CHANCE_POWER * np.log(n_chances(evidence))))
 
 
 class Decision(BaseModel, frozen=True):

@@ -14,7 +14,7 @@ def probability(n_clips, starts, n_missing_frames=0):
 
 def test_one_sign_counts_for_less_in_a_long_stream():
     assert probability(0.5, [1]) == probability(1, [1]) == pytest.approx(0.9)
-    assert probability(9, [1]) == pytest.approx(0.5)
+    assert probability(81, [1]) == pytest.approx(0.5)
 
 
 def test_signs_all_through_a_long_stream_count_in_full():
@@ -22,4 +22,4 @@ def test_signs_all_through_a_long_stream_count_in_full():
 
 
 def test_neither_a_gap_nor_a_rival_proposal_changes_the_chances():
-    assert probability(9, [1, 1.1, 1.2], n_missing_frames=5000) == pytest.approx(0.5)
+    assert probability(81, [1, 1.1, 1.2], n_missing_frames=5000) == pytest.approx(0.5)
