@@ -20,7 +20,7 @@ import typer
 from upath import UPath
 
 from erf_tfd.extraction import SHARD_VIDEOS, Extractor
-from erf_tfd.feature_cache.shards import Entry
+from erf_tfd.feature_cache.shards import Entry, Heading
 from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.media.source import Source
 from erf_tfd.model.checkpoint import SHIPPED_MODEL
@@ -52,8 +52,9 @@ def write_dataset(root: Path, n_clips: int) -> None:
             for path in paths:
                 path.symlink_to(clip)
             for modality, cache in caches.items():
-                keys = (cache.key(Source(UPath(path), face="whole")) for path in paths)
-                cache.put([Entry(key, "", features[modality]) for key in keys])
+                sources = (Source(UPath(path), face="whole").stamped() for path in paths)
+                headings = (Heading(cache.key(s), str(s.path), s.stamp) for s in sources)
+                cache.put([Entry(heading, features[modality]) for heading in headings])
 
 
 def train(root: Path) -> str:

@@ -22,6 +22,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+cache_app = typer.Typer(help="Look after a feature cache.", no_args_is_help=True)
+app.add_typer(cache_app, name="cache")
 
 Inputs = Annotated[
     list[str],
@@ -43,6 +45,11 @@ Face = Annotated[
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes a GPU if there is one.")]
 Workers = Annotated[int | None, Option(min=1, metavar="N", help="[default: one for each core]")]
+Dask = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Do the work on this Dask scheduler's cluster.")
+]
+Submission = Literal["ddl-av", "av1m", "none"]
+CacheUrl = Annotated[str, Argument(metavar="URL", help="The feature cache.")]
 Threshold = Annotated[
     float | None,
     Option(min=0, max=1, metavar="P", help="A video is fake above this. [default: the model's]"),
@@ -57,8 +64,7 @@ def score(
     cache: Cache = None,
     split: Split = None,
     submission: Annotated[
-        Literal["ddl-av", "av1m", "none"] | None,
-        Option(help="[default: the data set's own format, else ddl-av]"),
+        Submission | None, Option(help="[default: the data set's own format, else ddl-av]")
     ] = None,
     prediction_file: Annotated[
         str, Option(metavar="NAME", help="The name of the submission's text file.")
@@ -67,8 +73,12 @@ def score(
     threshold: Threshold = None,
     device: Device = "auto",
     workers: Workers = None,
+    dask: Dask = None,
+    retry_failed: Annotated[
+        bool, Option("--retry-failed", help="Try again the videos that were unreadable before.")
+    ] = False,
 ) -> None:
-    """Score videos, and write a results table and a submission."""
+    """Score videos, and write a results table and a submission. Run again, it does what is new."""
     _require_videos(inputs)
     from erf_tfd import flows
 
@@ -84,8 +94,47 @@ def score(
         threshold,
         device,
         workers,
+        dask,
+        retry_failed,
     )
     _finish(summary, out)
+
+
+@app.command(epilog="Example: erf-tfd schedule s3://bucket/new --out results/ --cron '0 2 * * *'")
+def schedule(
+    inputs: Inputs,
+    out: Out,
+    cron: Annotated[str, Option(metavar="EXPRESSION", help="When to score.")],
+    timezone: Annotated[str, Option(metavar="NAME", help="Such as Europe/Paris.")] = "UTC",
+    model: Model = None,
+    cache: Cache = None,
+    split: Split = None,
+    submission: Submission = "none",
+    face: Face = "auto",
+    threshold: Threshold = None,
+    device: Device = "auto",
+    workers: Workers = None,
+    dask: Dask = None,
+) -> None:
+    """Score what is new at set times, through the Prefect server at PREFECT_API_URL."""
+    _require(inputs)
+    from erf_tfd import flows
+
+    flows.schedule(
+        inputs,
+        out,
+        cron,
+        timezone,
+        model=model,
+        cache=cache,
+        split=split,
+        submission=submission,
+        face=face,
+        threshold=threshold,
+        device=device,
+        workers=workers,
+        dask=dask,
+    )
 
 
 @app.command(epilog="Example: erf-tfd extract videos/ --cache features/")
@@ -97,12 +146,13 @@ def extract(
     face: Face = "auto",
     device: Device = "auto",
     workers: Workers = None,
+    dask: Dask = None,
 ) -> None:
     """Cache videos' features, without scoring them."""
     _require_videos(inputs)
     from erf_tfd import flows
 
-    summary = flows.extract([*inputs], cache, model, split, face, device, workers)
+    summary = flows.extract([*inputs], cache, model, split, face, device, workers, dask)
     _finish(summary, cache)
 
 
@@ -212,6 +262,41 @@ def forge(
     print(f"{out} has {', '.join(f'{n} {split}' for split, n in sizes.items())} clips.")
 
 
+@cache_app.command()
+def info(url: CacheUrl) -> None:
+    """Count each encoder's videos, bytes and orphans."""
+    from erf_tfd import terminal
+    from erf_tfd.feature_cache.upkeep import inspect
+    from erf_tfd.storage import locate_existing
+
+    terminal.print_cache(inspect(locate_existing(url)))
+
+
+@cache_app.command(epilog="Example: erf-tfd cache prune results/cache --yes")
+def prune(
+    url: CacheUrl,
+    only_for: Annotated[
+        list[str] | None,
+        Option(metavar="DIR", help="Also prune what no such model (or shipped) uses. Repeatable."),
+    ] = None,
+    yes: Annotated[bool, Option("--yes", help="Go ahead, and do not only list.")] = False,
+) -> None:
+    """List, or delete, damaged shards and the features of videos that have changed or gone."""
+    from erf_tfd import terminal
+    from erf_tfd.feature_cache.upkeep import inspect
+    from erf_tfd.storage import locate_existing
+
+    root, in_use = locate_existing(url), None
+    if only_for:
+        from erf_tfd.detector import load_model
+
+        in_use = {name for m in only_for for name in load_model(m, device="cpu").cache_folders()}
+    wastes = [waste for folder in inspect(root, in_use) for waste in folder.waste]
+    for waste in wastes if yes else ():
+        waste.remove()
+    terminal.print_waste(wastes, yes)
+
+
 def _finish(summary: "Summary", folder: str) -> None:
     from erf_tfd.terminal import print_summary
 
@@ -242,6 +327,10 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         app()
-    except (ErfTfdError, OSError) as error:
+    except Exception as error:
+        from erf_tfd.storage import STORAGE_ERRORS
+
+        if not isinstance(error, (ErfTfdError, *STORAGE_ERRORS)):
+            raise
         print(f"erf-tfd: {error}", file=sys.stderr)
         sys.exit(EXIT_WRONG_CALL if isinstance(error, UsageError) else EXIT_ERROR)

@@ -18,6 +18,31 @@ class MediaError(ErfTfdError):
     """One file cannot be decoded. A run records the cause and goes on."""
 
 
+class PassingError(MediaError):
+    """The cause lies outside the file, as with a lost connection, so the next run tries again."""
+
+
+class DecoderLost(MediaError):
+    """The decoder hung, crashed or ran out of memory."""
+
+
+class Stopped(Exception):
+    """The run has ended, so this part of it is given up."""
+
+
+def reason(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def unreachable(error: Exception) -> PassingError:
+    return PassingError(f"the file cannot be read: {reason(error)}")
+
+
+def undecodable(error: Exception) -> MediaError:
+    kind = DecoderLost if isinstance(error, MemoryError) else MediaError
+    return kind(f"the file cannot be decoded: {str(error) or type(error).__name__}")
+
+
 def explain(error: "ValidationError") -> str:
     """Put pydantic's first complaint on one line."""
     first = error.errors()[0]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -11,8 +11,9 @@ from upath import UPath
 from erf_tfd.clock import Modality
 from erf_tfd.errors import MediaError
 from erf_tfd.feature_cache.cache import FeatureCache
-from erf_tfd.feature_cache.shards import Entry
+from erf_tfd.feature_cache.shards import Entry, Heading
 from erf_tfd.features import Features, VideoFeatures, count_frames
+from erf_tfd.fetching import local_copies
 from erf_tfd.hardware import count_cores
 from erf_tfd.media.source import Source
 from erf_tfd.model.encoders.encoder import Encoder
@@ -36,15 +37,15 @@ def plan_shards(items: Sequence[T], source_of: Callable[[T], Source]) -> list[li
             shards.append([])
             n_bytes = 0
         shards[-1].append(item)
-        with suppress(OSError):  # Extraction will report the cause.
-            n_bytes += source_of(item).path.stat().st_size
+        stamp = source_of(item).stamp
+        n_bytes += stamp.n_bytes if stamp else 0
     return shards
 
 
 @dataclass
 class Extraction:
     features: VideoFeatures = field(default_factory=dict)
-    error: str | None = None
+    error: MediaError | None = None
     fresh: bool = False
     """Whether any stream had to be decoded."""
 
@@ -58,37 +59,56 @@ class Extractor:
             if cache is not None
         }
 
+    def has(self, source: Source) -> bool:
+        """Whether the cache lists all of its streams."""
+        with suppress(MediaError):  # Extraction will report the cause.
+            return bool(self.caches) and all(c.key(source) in c for c in self.caches.values())
+        return False
+
+    def bytes_per_frame(self) -> dict[Modality, int]:
+        return {e.modality: 2 * e.width * e.steps_per_frame for e in self._encoders}
+
     def extract(self, sources: Sequence[Source], stopwatch: Stopwatch) -> list[Extraction]:
         """A file that cannot be read gets its cause in place of features."""
         entries: dict[Modality, list[Entry]] = defaultdict(list)
         extractions = []
-        for source in sources:
-            try:
-                extractions.append(self._extract(source, entries, stopwatch))
-            except MediaError as error:
-                extractions.append(Extraction(error=str(error)))
+        with closing(local_copies(sources, lambda s: not self.has(s), stopwatch.stop)) as copies:
+            for source, copy in zip(sources, copies, strict=True):
+                try:
+                    if isinstance(copy, MediaError):
+                        raise copy
+                    extractions.append(self._extract(source.stamped(), copy, entries, stopwatch))
+                except MediaError as error:
+                    extractions.append(Extraction(error=error))
         with stopwatch.time("cache"):
             for modality, cache in self.caches.items():
                 cache.put(entries[modality])
         return extractions
 
     def _extract(
-        self, source: Source, entries: dict[Modality, list[Entry]], stopwatch: Stopwatch
+        self,
+        source: Source,
+        copy: Source,
+        entries: dict[Modality, list[Entry]],
+        stopwatch: Stopwatch,
     ) -> Extraction:
+        assert source.stamp
         extraction = Extraction()
         for encoder in self._encoders:
-            cache = self.caches.get(encoder.modality)
             with stopwatch.time("cache"):
-                # The key comes first: a file that changes while it is read is then read again.
+                cache = self.caches.get(encoder.modality)
                 key = cache.key(source) if cache else ""
                 features = cache.get(key) if cache else None
             if features is None:
-                features, extraction.fresh = self._encode(encoder, source, stopwatch), True
-                entries[encoder.modality].append(Entry(key, printable(source.path), features))
+                features = self._derive(encoder, source) or encoder.extract(copy, stopwatch)
+                heading = Heading(key, printable(source.path), source.stamp)
+                entries[encoder.modality].append(Entry(heading, features))
+                extraction.fresh = True
             extraction.features[encoder.modality] = features
         if len(self._encoders) > 1 and not count_frames(extraction.features):
             raise MediaError("the file's streams hold no picture or sound: it may be truncated")
         return extraction
 
-    def _encode(self, encoder: Encoder, source: Source, stopwatch: Stopwatch) -> Features:
-        return encoder.extract(source, stopwatch)
+    def _derive(self, encoder: Encoder, source: Source) -> Features | None:
+        """A subclass may know a way to the features that needs no decoding."""
+        return None

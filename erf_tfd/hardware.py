@@ -1,15 +1,18 @@
 """What this machine can run, and how fast paths are chosen."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from threading import Lock
 from typing import Literal
 
 import joblib
 import torch
 
-from erf_tfd.errors import UsageError
+from erf_tfd.errors import ErfTfdError, UsageError
 
 DeviceChoice = Literal["auto", "cpu", "cuda"]
+
+_gpu = Lock()
 
 
 def count_cores() -> int:
@@ -27,6 +30,16 @@ def share_cores(n_shards: int, workers: int | None = None) -> Iterator[int]:
         yield n_workers
     finally:
         torch.set_num_threads(n_threads)
+
+
+@contextmanager
+def taking_turns(device: torch.device) -> Iterator[None]:
+    """A GPU runs one thread's work at a time anyway, and this way holds only that one's memory."""
+    try:
+        with _gpu if device.type == "cuda" else nullcontext():
+            yield
+    except torch.OutOfMemoryError as error:
+        raise ErfTfdError("the GPU lacks the memory for one window: use --device cpu") from error
 
 
 def choose_device(choice: DeviceChoice) -> torch.device:

@@ -2,9 +2,12 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from threading import Event
 from typing import Literal, TypeVar
+
+from erf_tfd.errors import Stopped
 
 T = TypeVar("T")
 
@@ -13,28 +16,21 @@ Stage = Literal["fusion", "classification", "localization", "aggregation"]
 
 
 class Stopwatch:
-    """Adds up one worker's seconds by name."""
+    """Adds up one worker's seconds by name. Once `stop` is set, no further work can begin."""
 
-    def __init__(self) -> None:
+    def __init__(self, stop: Event | None = None) -> None:
+        self.stop = stop or Event()
         self.seconds: dict[str, float] = defaultdict(float)
 
     @contextmanager
     def time(self, name: str) -> Iterator[None]:
+        if self.stop.is_set():
+            raise Stopped
         start = time.perf_counter()
         try:
             yield
         finally:
             self.seconds[name] += time.perf_counter() - start
-
-    def iterate(self, name: str, items: Iterable[T]) -> Iterator[T]:
-        """Count the time taken to produce the items, and not the time taken to use them."""
-        iterator = iter(items)
-        while True:
-            with self.time(name):
-                item = next(iterator, None)
-            if item is None:
-                return
-            yield item
 
     def run(self, stage: Stage, work: Callable[[], T]) -> T:
         """Do a stage's work. Under Prefect, a subclass makes this a task."""

@@ -1,39 +1,128 @@
 """Paths that may be local or remote, and writes that are never seen half done."""
 
+import fnmatch
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
+from typing import Any, NamedTuple
 from uuid import uuid4
 
+from botocore.exceptions import BotoCoreError
 from upath import UPath
 
-from erf_tfd.errors import UsageError
+from erf_tfd.errors import ErfTfdError, UsageError, reason
 
 Location = str | Path | UPath
 """A local path, or a URL such as `s3://bucket/key`."""
+STORAGE_ERRORS = (OSError, BotoCoreError)
+N_READERS = 16
+"""Threads for reading many small files, where a bucket's delay is most of the time."""
+RANDOM_NAME = "[0-9a-f]" * 32
+"""As a pattern."""
+
+
+class Stamp(NamedTuple):
+    """It changes when a file does."""
+
+    n_bytes: int
+    version: str
 
 
 def locate(location: Location) -> UPath:
     """Make a location absolute. A link keeps its own name, which is the one that users know."""
+    if (shown := without_credentials(str(location))) != str(location):
+        raise UsageError(
+            f"{shown} has a credential in it, which would be stored with the results: use the "
+            "standard AWS settings instead"
+        )
     try:
         path = UPath(location)
     except (ValueError, ImportError) as error:
         raise UsageError(f"{location} is not a path or a URL that can be read: {error}") from error
-    return UPath(os.path.abspath(os.path.expanduser(str(path)))) if is_local(path) else path  # noqa: PTH100, PTH111
+    if is_local(path):
+        return UPath(os.path.abspath(os.path.expanduser(str(path))))  # noqa: PTH100, PTH111
+    return UPath(path, **_s3_options() | dict(path.storage_options)) if is_s3(path) else path
+
+
+def _s3_options() -> dict[str, Any]:
+    # botocore retries passing errors only. Eight attempts span about a minute: a server's restart.
+    attempts = int(os.environ.get("AWS_MAX_ATTEMPTS", 8))
+    retries = {"mode": os.environ.get("AWS_RETRY_MODE", "standard"), "total_max_attempts": attempts}
+    return {
+        "use_listings_cache": False,  # It would hide new objects from a long-lived process.
+        "default_cache_type": "none",  # Reading ahead would fetch a whole shard for one row.
+        "config_kwargs": {"retries": retries, "max_pool_connections": 2 * N_READERS},
+    }
+
+
+def without_credentials(location: str) -> str:
+    """Blank a URL's user and password, and a web address's query, where signatures go."""
+    if location.lower().startswith(("http://", "https://")):
+        return re.sub(r"\?.*", "?***", re.sub(r"://[^/]*@", "://***@", location))
+    # An AWS secret may have slashes in it, and a bucket's name has no colon.
+    return re.sub(r"://(?:[^/@]*|[^/@:]+:[^@]*)@", "://***@", location)
 
 
 def is_local(path: UPath) -> bool:
     return not path.protocol
 
 
-def write_atomically(path: UPath, content: bytes) -> None:
+def is_s3(path: UPath) -> bool:
+    return path.protocol in ("s3", "s3a")
+
+
+def list_folder(folder: UPath, pattern: str) -> list[UPath]:
+    """Not `glob`, which in a bucket takes the folder's own name for a pattern too."""
+    try:
+        paths = folder.fs.ls(folder.path, detail=False)
+    except FileNotFoundError:
+        return []
+    names = sorted(path.rpartition("/")[2] for path in paths)
+    return [folder / name for name in fnmatch.filter(names, pattern)]
+
+
+def read_stamp(path: UPath | str) -> Stamp | None:
+    """None if there is no such file. A string is a local path."""
+    try:
+        if isinstance(path, UPath) and not is_local(path):
+            return stamp_of(path.fs.info(path.path))
+        status = os.stat(str(path))  # noqa: PTH116
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return Stamp(status.st_size, str(status.st_mtime))
+
+
+def stamp_of(info: dict[str, Any]) -> Stamp:
+    return Stamp(info["size"], str(info.get("ETag") or info.get("mtime")).strip('"'))
+
+
+@contextmanager
+def writing(path: UPath, failure: type[ErfTfdError] = ErfTfdError) -> Iterator[None]:
+    try:
+        yield
+    except STORAGE_ERRORS as error:
+        raise failure(f"cannot write {path}: {reason(error)}") from error
+
+
+def write_atomically(path: UPath, content: bytes | memoryview) -> None:
+    with writing(path):
+        _replace(path, content)
+
+
+def _replace(path: UPath, content: bytes | memoryview) -> None:
     if not is_local(path):
-        path.write_bytes(content)  # An object store shows an upload only once it is complete.
+        # An object store shows an upload only once it is complete.
+        path.fs.pipe_file(path.path, bytes(content))
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(str(path)).with_name(f".{uuid4().hex}.draft")
     try:
-        draft.write_bytes(content)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())  # Or a power cut could leave the new name on an empty file.
         draft.replace(str(path))
     finally:
         draft.unlink(missing_ok=True)
@@ -45,8 +134,13 @@ def printable(path: UPath | str) -> str:
 
 
 def locate_existing(location: Location) -> UPath:
-    if not (path := locate(location)).exists():
-        raise UsageError(f"{path} does not exist")
+    path = locate(location)
+    try:
+        path.fs.info(path.path)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise UsageError(f"{path} does not exist") from error
+    except STORAGE_ERRORS as error:
+        raise ErfTfdError(f"cannot read {path}: {reason(error)}") from error
     return path
 
 
@@ -56,10 +150,7 @@ def prepare_cache(choice: Location | None, out: UPath) -> UPath | None:
 
 def prepare_folder(location: Location) -> UPath:
     """Make a folder to write in, so that a wrong one shows before the work and not after it."""
-    if is_local(folder := locate(location)):
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            TemporaryFile(dir=str(folder)).close()
-        except OSError as error:
-            raise UsageError(f"cannot write in {folder}: {error.strerror}") from error
+    with writing(folder := locate(location), UsageError):
+        _replace(trial := folder / f".{uuid4().hex}.draft", b"trial")
+        trial.fs.rm_file(trial.path)
     return folder

@@ -4,6 +4,7 @@ import pandas as pd
 
 from erf_tfd.evaluation.metrics import Metrics
 from erf_tfd.false_alarms import Threshold
+from erf_tfd.feature_cache.upkeep import Folder, Waste
 from erf_tfd.outputs.run import Summary, Suspect
 
 N_SEGMENTS_SHOWN = 3
@@ -20,6 +21,8 @@ def print_summary(summary: Summary, folder: str) -> None:
         f"{counts.videos} {noun}: {counts.extracted} extracted, {counts.cached} cached, "
         f"{counts.failed} failed"
     )
+    if summary.n_unchanged:
+        print(f"{summary.n_unchanged} are unchanged since an earlier run, and keep its results")
     for video, cause in summary.failures.items():
         print(f"  failed  {_inert(video)}: {_inert(cause)}")
     if summary.verdicts:
@@ -51,6 +54,25 @@ def print_threshold(threshold: Threshold, former: float) -> None:
         f"{threshold.n_videos} videos, it flags under {threshold.highest_rate:.1%} of like "
         "footage, with 95% confidence."
     )
+
+
+def print_cache(folders: list[Folder]) -> None:
+    print(f"{'encoder':<24}{'videos':>10}{'MB':>12}{'orphans':>10}{'MB to prune':>14}")
+    for folder in folders:
+        n_orphans = sum(waste.n_orphans for waste in folder.waste)
+        wasted = sum(waste.n_bytes for waste in folder.waste)
+        figures = f"{folder.n_videos:>10}{folder.n_bytes / 1e6:>12.1f}{n_orphans:>10}"
+        print(f"{folder.name:<24}{figures}{wasted / 1e6:>14.1f}")
+
+
+def print_waste(wastes: list[Waste], removed: bool) -> None:
+    for waste in wastes:
+        print(f"{_inert(str(waste.path))}: {waste.cause}")
+    amount = f"about {sum(waste.n_bytes for waste in wastes) / 1e6:.1f} MB"
+    if not wastes:
+        print("There is nothing to prune.")
+    else:
+        print(f"Freed {amount}." if removed else f"Nothing is deleted. --yes would free {amount}.")
 
 
 def _where(suspect: Suspect) -> str:

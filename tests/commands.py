@@ -4,10 +4,14 @@ import sys
 from pathlib import Path
 
 
+def command(*arguments, program="erf-tfd"):
+    return [Path(sys.executable).with_name(program), *map(str, arguments)]
+
+
 def run(*arguments, code=0, **environment):
     """Run the installed command as a user would, and check its exit code."""
     done = subprocess.run(
-        [Path(sys.executable).with_name("erf-tfd"), *map(str, arguments)],
+        command(*arguments),
         capture_output=True,
         text=True,
         env=os.environ | environment,

@@ -9,6 +9,7 @@ import erf_tfd
 from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.sample import make_sample, make_streams
 from tests.commands import run
+from tests.servers import prefect_server
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -16,13 +17,36 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated_services(tmp_path_factory):
-    """No test may reach the user's Prefect server or database, or a cloud's metadata address."""
+    """No test may reach the user's Prefect server or cloud, or a cloud's metadata address."""
     with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"))]:
+            patch.delenv(name)
         patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
-        patch.delenv("PREFECT_API_URL", raising=False)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
         patch.setenv("DO_NOT_TRACK", "1")
         yield
+
+
+@pytest.fixture(scope="session")
+def prefect_api(isolated_services, tmp_path_factory):
+    """A real server, which later commands use too: that saves each of them starting its own."""
+    with (
+        prefect_server(tmp_path_factory.mktemp("server")) as client,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("PREFECT_API_URL", str(client.base_url).rstrip("/"))
+        yield client
+
+
+@pytest.fixture
+def flows(prefect_api):
+    from erf_tfd import flows  # isort: skip
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    with temporary_settings({PREFECT_API_URL: os.environ["PREFECT_API_URL"]}):
+        yield flows
 
 
 @pytest.fixture(scope="session")

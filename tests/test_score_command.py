@@ -1,17 +1,12 @@
 import json
 import shutil
-import socket
-import subprocess
-import sys
-import time
 import zipfile
-from contextlib import suppress
 
-import httpx
 import pandas as pd
 import pytest
 
 from tests.commands import run
+from tests.servers import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -91,47 +86,15 @@ def test_every_real_container_scores(data, tmp_path):
     assert not (tmp_path / "cache").exists()
 
 
-@pytest.fixture
-def prefect_api():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    start = [
-        "server",
-        "start",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--no-ui",
-        "--analytics-off",
-    ]
-    server = subprocess.Popen([sys.executable, "-m", "prefect", *start], stdout=subprocess.DEVNULL)
-    try:
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}/api", trust_env=False) as client:
-            wait_for(lambda: client.get("/health").is_success)
-            yield client
-    finally:
-        server.terminate()
-        server.wait()
-
-
-def wait_for(condition):
-    for _ in range(240):
-        with suppress(httpx.TransportError):
-            if condition():
-                return
-        time.sleep(0.5)
-    pytest.fail("the Prefect server never got there")
-
-
 def test_the_users_server_sees_each_stage_as_a_task(sample, tmp_path, prefect_api):
-    url = str(prefect_api.base_url).rstrip("/")
-    run("extract", sample, "--cache", tmp_path / "cache", PREFECT_API_URL=url)
-    run("score", sample, "--out", tmp_path, PREFECT_API_URL=url)
+    run("extract", sample, "--cache", tmp_path / "cache")
+    run("score", sample, "--out", tmp_path)
     assert read_counts(tmp_path)["cached"] == 2
 
     def completed():
-        runs = prefect_api.post("/task_runs/filter", json={}).json()
+        runs = prefect_api.post(
+            "/task_runs/filter", json={"sort": "EXPECTED_START_TIME_DESC", "limit": 7}
+        ).json()
         return {run["name"].split("-")[0] for run in runs if run["state_type"] == "COMPLETED"}
 
     wait_for(lambda: {"extraction", "fusion", "classification", "localization"} <= completed())

@@ -1,12 +1,18 @@
 """Find the media files in a folder, and pair silent videos with their sound."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 
 from upath import UPath
 
+from erf_tfd.datasets.inventory import Inventory
 from erf_tfd.errors import MediaError, UsageError
-from erf_tfd.media.container import open_container, sound_stream
+from erf_tfd.media.isolation import call_apart
+from erf_tfd.media.probe import read_header
+from erf_tfd.media.source import FaceMode, Source
 from erf_tfd.storage import is_local
 
 VIDEO_SUFFIXES = {
@@ -27,15 +33,15 @@ def find_files(folder: UPath, suffixes: Collection[str] = MEDIA_SUFFIXES) -> lis
 
 def walk_files(folder: UPath, suffixes: Collection[str] = MEDIA_SUFFIXES) -> Iterator[UPath]:
     """The files at any depth. Hidden ones, such as macOS's `._clip.mp4`, are left out."""
-    walk = _walk_locally(str(folder)) if is_local(folder) else folder.fs.walk(folder.path)
-    for parent, folders, names in walk:
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        below = folder / parent[len(folder.path) :].lstrip("/" + os.sep)
-        paths = (below / name for name in sorted(names) if not name.startswith("."))
-        yield from (path for path in paths if path.suffix.lower() in suffixes)
+    found = _walk_locally(str(folder)) if is_local(folder) else folder.fs.find(folder.path)
+    endings = tuple(suffixes)
+    for path in found:
+        name = path[len(folder.path) :].lstrip("/" + os.sep)
+        if name.lower().endswith(endings) and not re.search(r"(^|[/\\])\.", name):
+            yield folder / name
 
 
-def _walk_locally(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
+def _walk_locally(folder: str) -> Iterator[str]:
     """Follow links, which data sets are often put together from, but enter each folder once."""
 
     def refuse(error: OSError) -> None:
@@ -48,25 +54,25 @@ def _walk_locally(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
             folders.clear()
             continue
         entered.add(place)
-        folders.sort()
-        yield parent, folders, names
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (f"{parent}{os.sep}{name}" for name in sorted(names))
 
 
-def pair_sidecars(paths: Iterable[UPath]) -> dict[UPath, UPath | None]:
+def pair_sidecars(paths: Iterable[UPath], inventory: Inventory | None = None) -> list[Source]:
     """Give each input its side-car sound, if it has one. A side-car is not an input of its own."""
-    pairs = {path: find_sidecar(path) for path in paths}
-    taken = set(pairs.values())
-    return {path: sidecar for path, sidecar in pairs.items() if path not in taken}
+    sources = [find_source(path, inventory) for path in paths]
+    taken = {str(source.sidecar) for source in sources if source.sidecar}
+    return [source for source in sources if str(source.path) not in taken]
 
 
-def find_sidecar(path: UPath) -> UPath | None:
-    if path.suffix.lower() not in VIDEO_SUFFIXES:
-        return None
-    beside = (path.with_suffix(suffix) for suffix in SIDECAR_SUFFIXES)
-    if not (sound := next((candidate for candidate in beside if candidate.exists()), None)):
-        return None
-    try:
-        with open_container(path) as container:
-            return None if sound_stream(container) else sound
-    except MediaError:
-        return None  # The video will fail with its cause, and the sound is scored by itself.
+def find_source(path: UPath, inventory: Inventory | None = None, face: FaceMode = "auto") -> Source:
+    """A file with its side-car. If it cannot be read, it will fail later, with its cause."""
+    inventory, source = inventory or Inventory(), Source(path, face=face)
+    with suppress(OSError, MediaError):
+        source = Source(path, face=face, stamp=inventory.stamp(path))
+        for suffix in SIDECAR_SUFFIXES if str(path).lower().endswith(tuple(VIDEO_SUFFIXES)) else ():
+            if stamp := inventory.stamp(path, suffix):
+                if "audio" in call_apart(read_header, source).modalities:
+                    break
+                return replace(source, sidecar=path.with_suffix(suffix), sidecar_stamp=stamp)
+    return source

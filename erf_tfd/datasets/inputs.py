@@ -1,17 +1,18 @@
 """What a user names on the command line becomes a list of videos."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from upath import UPath
 
 from erf_tfd.datasets.files import find_files, pair_sidecars, walk_files
+from erf_tfd.datasets.inventory import Inventory
 from erf_tfd.datasets.layouts import AV1M_TEST_LIST, Layout, Split, find_splits
 from erf_tfd.datasets.lists import LIST_SUFFIXES, locate_listed, read_list
 from erf_tfd.errors import UsageError
 from erf_tfd.media.source import FaceMode, Source
-from erf_tfd.storage import Location, locate_existing, printable
+from erf_tfd.storage import Location, is_local, locate_existing, printable
 
 Listing = tuple[str | None, Split | None]
 """A file's name in the list or the split that it came from, and that split."""
@@ -26,6 +27,8 @@ class Video:
     """As its list has it, or below its split's folder; otherwise its name."""
     layout: Layout | None
     """Of the data set that it is in."""
+    lost_a_decoder: bool = False
+    """In the last run."""
 
 
 def list_videos(
@@ -34,22 +37,25 @@ def list_videos(
     """Each input is a file, a folder, a data set's root, or a text or CSV list."""
     found: dict[UPath, Listing] = {}
     roots: list[UPath] = []
+    folders: list[UPath] = []
     for given in map(locate_input, inputs):
         paths = _expand(given, split)
         if not paths:
             raise UsageError(f"{given} lists no video or sound files")
         found |= paths
-        roots += [given] if given.is_dir() else {path.parent for path in paths}
+        folders += (own := [given] * given.is_dir())
+        roots += own or {path.parent for path in paths}
     if not roots:
         raise UsageError("there is no input")
     levels = zip(*(root.parts for root in roots), strict=False)
     n_shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
 
     videos = []
-    for path, sidecar in pair_sidecars(found).items():
+    for source in pair_sidecars(found, Inventory(folders)):
+        path = source.path
         name = printable("/".join(path.parts[n_shared:]) if n_shared else path)
         listed_name, home = found[path]
-        source = Source(path, sidecar, home.face if home and face == "auto" else face)
+        source = replace(source, face=home.face if home and face == "auto" else face)
         layout = home.layout if home else None
         videos.append(Video(source, name, printable(listed_name or name), layout))
     return videos
@@ -58,7 +64,7 @@ def list_videos(
 def locate_input(location: Location) -> UPath:
     """Refuse a missing path or an empty folder, without listing all of a large one."""
     given = locate_existing(location)
-    if given.is_dir() and next(walk_files(given), None) is None:
+    if is_local(given) and given.is_dir() and next(walk_files(given), None) is None:
         raise UsageError(f"{given} has no video or sound files")
     return given
 

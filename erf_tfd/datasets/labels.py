@@ -12,6 +12,7 @@ from upath import UPath
 from erf_tfd.clock import MODALITIES, Modality, Span
 from erf_tfd.datasets.lists import tidy_name
 from erf_tfd.errors import UsageError, explain
+from erf_tfd.limits import LARGEST_JSON_BYTES, check_bytes
 
 LABEL_KEYS = {
     "modify_type",
@@ -93,6 +94,7 @@ class Label(BaseModel, frozen=True, extra="allow"):
 
 def read_labels(path: UPath) -> Iterator[Label]:
     """Stream a JSON file that holds one record, or a list of them, which may be a million long."""
+    check_bytes(path, path.stat().st_size, LARGEST_JSON_BYTES)
     with path.open("rb") as file:
         if file.read(len(BOM_UTF8)) != BOM_UTF8:
             file.seek(0)

@@ -11,6 +11,7 @@ from pathlib import PureWindowsPath
 from upath import UPath
 
 from erf_tfd.errors import UsageError
+from erf_tfd.limits import LARGEST_TABLE_BYTES, check_bytes
 from erf_tfd.storage import locate
 
 TABLE_SUFFIXES = (".csv", ".tsv")
@@ -79,6 +80,7 @@ def _find_header(
 
 
 def _read_text(path: UPath) -> str:
+    check_bytes(path, path.stat().st_size, LARGEST_TABLE_BYTES)
     try:
         text = path.read_text(encoding="utf-8-sig")
         if "\0" in text:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -9,35 +10,46 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from erf_tfd.features import Features
-from erf_tfd.storage import write_atomically
+from erf_tfd.storage import Stamp, write_atomically
 
 FORMAT_METADATA = {b"erf_tfd.feature_format": b"1"}
+KEYS_METADATA = b"erf_tfd.keys"
+"""The key column again, so that the footer alone says what a shard holds."""
 SCHEMA = pa.schema(
     [
         ("key", pa.string()),
         ("source", pa.string()),
+        ("source_bytes", pa.int64()),
+        ("source_version", pa.string()),
         ("end_seconds", pa.float64()),
         ("damaged", pa.bool_()),
         ("present", pa.large_list(pa.bool_())),
         ("width", pa.int32()),
         ("features", pa.large_list(pa.float16())),
-    ],
-    FORMAT_METADATA,
+    ]
 )
 
 
 @dataclass(frozen=True)
-class Entry:
+class Heading:
     key: str
     source: str
+    stamp: Stamp
+
+
+@dataclass(frozen=True)
+class Entry:
+    heading: Heading
     features: Features
 
 
-def write_shard(path: UPath, entries: Sequence[Entry]) -> None:
+def write_shard(folder: UPath, entries: Sequence[Entry]) -> UPath:
     rows = [
         {
-            "key": entry.key,
-            "source": entry.source,
+            "key": entry.heading.key,
+            "source": entry.heading.source,
+            "source_bytes": entry.heading.stamp.n_bytes,
+            "source_version": entry.heading.stamp.version,
             "end_seconds": entry.features.end_seconds,
             "damaged": entry.features.damaged,
             "present": entry.features.present,
@@ -46,29 +58,48 @@ def write_shard(path: UPath, entries: Sequence[Entry]) -> None:
         }
         for entry in entries
     ]
+    return _write(folder, pa.Table.from_pylist(rows, SCHEMA))
+
+
+def copy_rows(path: UPath, rows: Sequence[int]) -> None:
+    _write(path.parent, _open(path.read_bytes()).read().take(list(rows)))
+
+
+def _write(folder: UPath, table: pa.Table) -> UPath:
+    metadata = FORMAT_METADATA | {KEYS_METADATA: " ".join(table["key"].to_pylist()).encode()}
     file = pa.BufferOutputStream()
     pq.write_table(
-        pa.Table.from_pylist(rows, SCHEMA),
+        table.replace_schema_metadata(metadata),
         file,
         row_group_size=1,  # So that training can read one clip.
         use_dictionary=False,
         write_statistics=False,
         write_page_checksum=True,
     )
-    write_atomically(path, file.getvalue().to_pybytes())
+    write_atomically(path := folder / f"{uuid4().hex}.parquet", memoryview(file.getvalue()))
+    return path
 
 
 def read_keys(path: UPath) -> list[str]:
     """The keys in row order. A file of another format has none."""
-    with path.open("rb") as file, pq.ParquetFile(file, page_checksum_verification=True) as shard:
-        if not FORMAT_METADATA.items() <= (shard.schema_arrow.metadata or {}).items():
-            return []
-        return shard.read(["key"], use_threads=False)["key"].to_pylist()
+    with path.open("rb") as file:
+        return _keys(pq.ParquetFile(file))
 
 
-def read_row(path: UPath, number: int) -> Features:
-    with path.open("rb") as file, pq.ParquetFile(file, page_checksum_verification=True) as shard:
+def read_headings(content: bytes) -> list[Heading]:
+    """It reads every column, so that damage to any shows."""
+    if not _keys(shard := _open(content)):
+        return []
+    rows = shard.read().select(["key", "source", "source_bytes", "source_version"]).to_pylist()
+    return [Heading(key, source, Stamp(*stamp)) for key, source, *stamp in map(dict.values, rows)]
+
+
+def read_row(path: UPath, number: int, key: str) -> Features:
+    with path.open("rb") as file:
+        shard = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
         row = shard.read_row_group(number, use_threads=False)
+    if row.schema.names != SCHEMA.names or row["key"].to_pylist() != [key]:
+        raise pa.ArrowInvalid("the footer, which has no checksum, is damaged")
     values, present = (np.array(row[name][0].values) for name in ("features", "present"))
     return Features(
         values.reshape(-1, row["width"][0].as_py()),
@@ -76,3 +107,13 @@ def read_row(path: UPath, number: int) -> Features:
         row["end_seconds"][0].as_py(),
         row["damaged"][0].as_py(),
     )
+
+
+def _open(content: bytes) -> pq.ParquetFile:
+    return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+
+
+def _keys(shard: pq.ParquetFile) -> list[str]:
+    metadata = shard.schema_arrow.metadata or {}
+    is_ours = FORMAT_METADATA.items() <= metadata.items()
+    return metadata.get(KEYS_METADATA, b"").decode().split() if is_ours else []

@@ -3,19 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from prefect import flow
-
 from erf_tfd.datasets.inputs import list_videos, locate_input
 from erf_tfd.datasets.layouts import labelled_fakes
-from erf_tfd.detector import load_model
-from erf_tfd.extraction import Extractor
 from erf_tfd.false_alarms import Threshold, choose_threshold, require_enough
+from erf_tfd.flows.definition import flow
 from erf_tfd.hardware import DeviceChoice
 from erf_tfd.media.source import FaceMode
 from erf_tfd.model.checkpoint import SETTINGS_FILE, WEIGHTS_FILE, check_replaceable, save_model
 from erf_tfd.outputs.run import Counts, Summary, list_failures
 from erf_tfd.storage import prepare_cache, prepare_folder
 from erf_tfd.tasks.shards import run_shards
+from erf_tfd.tasks.worker import Job, ModelChoice
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Calibrated:
     former_threshold: float
 
 
-@flow(name="erf-tfd-calibrate", persist_result=False)
+@flow
 def calibrate(
     genuine: list[str | Path],
     out: str | Path,
@@ -40,10 +38,11 @@ def calibrate(
     fakes = {path for given in genuine for path in labelled_fakes(locate_input(given))}
     videos = [video for video in list_videos(genuine, None, face) if video.source.path not in fakes]
     require_enough(len(videos), false_alarms)
-    detector, folder = load_model(model, device=device), prepare_folder(out)
+    choice = ModelChoice(model, device)
+    detector, folder = choice.load(), prepare_folder(out)
     check_replaceable(folder, detector.model)
-    extractor = Extractor(detector.model.encoders.values(), prepare_cache(cache, folder))
-    outcomes, _ = run_shards(videos, extractor, detector, workers)
+    job = Job(choice, detector.model.identify(), prepare_cache(cache, folder))
+    outcomes, _ = run_shards(videos, job, detector, workers)
     probabilities = [p for o in outcomes if (p := o.result.fake_probability) is not None]
     require_enough(len(probabilities), false_alarms)
     threshold = choose_threshold(probabilities, false_alarms)

@@ -2,19 +2,17 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from erf_tfd.datasets.inputs import list_videos
-from erf_tfd.detector import load_model
-from erf_tfd.extraction import Extractor
+from erf_tfd.flows.definition import flow
 from erf_tfd.hardware import DeviceChoice
 from erf_tfd.media.source import FaceMode
 from erf_tfd.outputs.run import Counts, Summary, list_failures
 from erf_tfd.storage import prepare_folder
 from erf_tfd.tasks.shards import run_shards
+from erf_tfd.tasks.worker import Job, ModelChoice
 
 
-@flow(name="erf-tfd-extract", persist_result=False)
+@flow
 def extract(
     inputs: list[str | Path],
     cache: str | Path,
@@ -23,11 +21,11 @@ def extract(
     face: FaceMode = "auto",
     device: DeviceChoice = "auto",
     workers: int | None = None,
+    dask: str | None = None,
 ) -> Summary:
     """Cache the features of the videos that `cache` does not have yet."""
     videos = list_videos(inputs, split, face)
-    encoders = load_model(model, device=device).model.encoders
-    outcomes, _ = run_shards(
-        videos, Extractor(encoders.values(), prepare_folder(cache)), None, workers
-    )
+    detector = (choice := ModelChoice(model, device)).load(bool(dask))
+    job = Job(choice, detector.model.identify(), prepare_folder(cache), scores=False)
+    outcomes, _ = run_shards(videos, job, detector, workers, dask)
     return Summary(Counts.of(outcomes), list_failures(outcomes))

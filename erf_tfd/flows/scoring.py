@@ -1,24 +1,25 @@
 """The main job: inputs to results and a submission."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from prefect import flow
-
 from erf_tfd.datasets.inputs import list_videos
-from erf_tfd.detector import load_model
-from erf_tfd.extraction import Extractor
+from erf_tfd.flows.definition import flow
 from erf_tfd.hardware import DeviceChoice
 from erf_tfd.media.source import FaceMode
+from erf_tfd.outputs.journal import Journal
 from erf_tfd.outputs.run import SubmissionChoice, Summary, write_run
 from erf_tfd.outputs.submission import PROBABILITIES_FILE, check_probabilities_file
 from erf_tfd.storage import locate, prepare_cache, prepare_folder
+from erf_tfd.tasks.artifacts import publish
 from erf_tfd.tasks.shards import run_shards
 from erf_tfd.tasks.stages import writing_task
+from erf_tfd.tasks.worker import Job, ModelChoice
 
 
-@flow(name="erf-tfd-score", persist_result=False)
+@flow
 def score(
     inputs: list[str | Path],
     out: str | Path,
@@ -31,28 +32,45 @@ def score(
     threshold: float | None = None,
     device: DeviceChoice = "auto",
     workers: int | None = None,
+    dask: str | None = None,
+    retry_failed: bool = False,
 ) -> Summary:
-    """Score videos, and write the results, segments and submission into `out`."""
+    """Score the videos that are new to `out`, and write the results of all of them there."""
     started = time.perf_counter()
     check_probabilities_file(prediction_file)
     videos = list_videos(inputs, split, face)
-    detector = load_model(model, device=device, threshold=threshold)
-    folder = prepare_folder(out)
-    cache_root = prepare_cache(cache, folder)
-    extractor = Extractor(detector.model.encoders.values(), cache_root)
-    outcomes, seconds = run_shards(videos, extractor, detector, workers)
+    choice = ModelChoice(model, device, threshold)
+    detector, folder = choice.load(bool(dask)), prepare_folder(out)
+    journal = Journal(folder, model_id := detector.model.identify())
+    job = Job(choice, model_id, prepare_cache(cache, folder), journal=journal)
+
+    known = journal.read(videos)
+    waiting = {
+        index: replace(video, lost_a_decoder=bool(outcome and outcome.retry == "decoder lost"))
+        for index, (video, outcome) in enumerate(zip(videos, known, strict=True))
+        if not outcome or outcome.retry or (outcome.error and retry_failed)
+    }
+    scored, seconds = run_shards(list(waiting.values()), job, detector, workers, dask)
+    for index, outcome in zip(waiting, scored, strict=True):
+        known[index] = outcome
+    outcomes = [outcome for outcome in known if outcome]
+
     description = {
-        "model_id": detector.model.identify(),
-        "model": "shipped" if model is None else str(locate(model)),
+        "model_id": model_id,
+        "model": str(choice.location or "shipped"),
         "threshold": detector.model.decision.threshold,
         "inputs": [str(locate(given)) for given in inputs],
         "split": split,
         "face": face,
-        "cache": cache_root and str(cache_root),
-        "device": str(detector.model.visual.device),
+        "cache": job.cache and str(job.cache),
+        "device": "dask" if dask else str(detector.model.visual.device),
         "settings": detector.model.settings.model_dump(mode="json", exclude={"training"}),
         "seconds": seconds | {"elapsed": time.perf_counter() - started},
+        "scored": len(scored),
     }
-    return writing_task(
+    summary = writing_task(
         partial(write_run, folder, outcomes, description, submission, prediction_file)
     )
+    publish(outcomes)
+    journal.close(outcomes)
+    return replace(summary, n_unchanged=len(videos) - len(scored))

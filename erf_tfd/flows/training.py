@@ -2,18 +2,17 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from erf_tfd.errors import UsageError
 from erf_tfd.evaluation.metrics import Metrics
+from erf_tfd.flows.definition import flow
 from erf_tfd.hardware import DeviceChoice, choose_device
-from erf_tfd.model.checkpoint import SHIPPED_MODEL
+from erf_tfd.model.checkpoint import locate_model
 from erf_tfd.storage import locate, locate_existing, prepare_folder
 from erf_tfd.training import processes, stages, start
 from erf_tfd.training.splits import read_dataset
 
 
-@flow(name="erf-tfd-train", persist_result=False)
+@flow
 def train(
     dataset: str | Path,
     out: str | Path,
@@ -31,7 +30,7 @@ def train(
         raise UsageError("training keeps features and checkpoints in a cache, so it needs one")
     changes, trained = locate(config) if config else None, None
     if model:
-        trained = SHIPPED_MODEL if model == "shipped" else locate(model)
+        trained = locate_model(model)
         if trained.resolve() == locate(out).resolve():
             raise UsageError(f"fine-tuning would overwrite {trained}: name another folder to write")
     with processes.cooperating(chosen := choose_device(device)):

@@ -59,7 +59,8 @@ def gather(inputs: Sequence[UPath], seed: int) -> dict[str, Material]:
         raise UsageError(f"no video, sound or portrait in {', '.join(map(str, inputs))}")
 
     grouped: dict[Kind, dict[str, list[Recording]]] = defaultdict(lambda: defaultdict(list))
-    for path, sidecar in pair_sidecars(paths).items():
+    for source in pair_sidecars(paths):
+        path, sidecar = source.path, source.sidecar
         speaker = speakers.get(path, str(path))
         grouped[_kind(path)][speaker].append(
             Recording(Source(path, sidecar, "track"), speaker, path.stat().st_size)

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from erf_tfd.errors import MediaError
+from erf_tfd.clock import FRAME_RATE_HZ
+from erf_tfd.errors import MediaError, undecodable
+from erf_tfd.limits import check_seconds
 
 
 @dataclass(frozen=True)
@@ -27,17 +29,21 @@ class Stream(ABC):
     """One modality of one file, as blocks from time zero. An absent stream has no blocks."""
 
     def __init__(self) -> None:
-        # Both are known only once the stream has been read: headers lie.
+        # These are known only once the stream has been read: headers lie.
         self.end_seconds = 0.0
         self.damaged = False
+        self.cost_seconds = 0.0
 
     def __iter__(self) -> Iterator[Block]:
         try:
-            yield from self._blocks()
+            n_frames = 0
+            for block in self._blocks():
+                check_seconds((n_frames := n_frames + len(block)) / FRAME_RATE_HZ)
+                yield block
         except MediaError:
             raise
         except Exception as error:  # However strange a file is, it must not end a run.
-            raise MediaError(f"the file cannot be decoded: {error}") from error
+            raise undecodable(error) from error
 
     @abstractmethod
     def _blocks(self) -> Iterator[Block]: ...

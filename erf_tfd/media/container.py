@@ -9,8 +9,13 @@ from av.container import InputContainer
 from av.stream import Disposition
 from upath import UPath
 
-from erf_tfd.errors import MediaError
+from erf_tfd.errors import MediaError, unreachable
+from erf_tfd.limits import MOST_PIXELS, check_pixels, check_seconds
 from erf_tfd.media.truncation import check_header, check_index
+from erf_tfd.storage import STORAGE_ERRORS
+
+RESTARTING_FORMATS = ("mpegts", "mpeg")
+"""Their clocks may jump or wrap, which makes nonsense of the length that FFmpeg works out."""
 
 
 @contextmanager
@@ -22,8 +27,8 @@ def open_file(path: UPath) -> Iterator[IO[bytes]]:
             yield file
     except av.FFmpegError as error:
         raise MediaError(f"not a media file, or a truncated one: {error.strerror}") from error
-    except OSError as error:
-        raise MediaError(f"the file cannot be read: {error.strerror or error}") from error
+    except STORAGE_ERRORS as error:
+        raise unreachable(error) from error
 
 
 @contextmanager
@@ -32,11 +37,21 @@ def open_container(path: UPath) -> Iterator[InputContainer]:
     options = {"protocol_whitelist": "none"}
     with (
         open_file(path) as file,
-        av.open(file, "r", container_options=options, metadata_errors="replace") as container,
+        av.open(
+            file,
+            "r",
+            options={"max_pixels": str(MOST_PIXELS)},
+            container_options=options,
+            metadata_errors="replace",
+        ) as container,
     ):
-        if not picture_stream(container) and not sound_stream(container):
+        if picture := picture_stream(container):
+            check_pixels(picture.codec_context.width, picture.codec_context.height)
+        if not picture and not sound_stream(container):
             raise MediaError("the file has no picture or sound that can be decoded")
         check_index(container, path.stat().st_size)
+        if container.format.name not in RESTARTING_FORMATS:
+            check_seconds((container.duration or 0) / av.time_base)
         yield container
 
 

@@ -87,9 +87,9 @@ def _sidecar_frames(path: UPath) -> Iterator[TimedFrame]:
                 yield TimedFrame(frame, start, end, after_damage=False)
                 start = end
     except soundfile.LibsndfileError as error:
-        raise MediaError(f"its sound, {path.name}, is unreadable: {error.error_string}") from error
+        raise MediaError(f"its side-car sound is unreadable: {error.error_string}") from error
     except MediaError as error:
-        raise MediaError(f"its sound, {path.name}: {error}") from error
+        raise type(error)(f"its side-car sound: {error}") from error
 
 
 def _resample(frames: Iterable[TimedFrame]) -> Iterator[tuple[int, np.ndarray]]:

@@ -18,7 +18,7 @@ from erf_tfd.model.encoders.encoder import TrainedEncoder
 from erf_tfd.model.network import Network
 from erf_tfd.segments.verdict import Decision
 from erf_tfd.settings import Section, Settings
-from erf_tfd.storage import write_atomically
+from erf_tfd.storage import Location, locate, write_atomically
 
 WEIGHTS_FILE, SETTINGS_FILE = "weights.safetensors", "settings.json"
 SHIPPED_MODEL = UPath(str(files("erf_tfd.presets") / "base"))
@@ -80,6 +80,10 @@ def check_replaceable(folder: UPath, model: Model) -> None:
         model
     ):
         raise UsageError(f"{folder} holds another model, which would be lost: name a new folder")
+
+
+def locate_model(location: Location | None) -> UPath:
+    return SHIPPED_MODEL if location in (None, "shipped") else locate(location)
 
 
 def read_model(folder: UPath, change: Callable[[Settings], Settings] | None = None) -> Model:

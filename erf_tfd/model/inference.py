@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
 
 from erf_tfd.features import VideoFeatures, count_frames
+from erf_tfd.hardware import taking_turns
 from erf_tfd.model.batching import collate
 from erf_tfd.model.checkpoint import Model
 from erf_tfd.model.decoding import Window, decode, plan_windows
@@ -29,15 +31,25 @@ def examine(model: Model, videos: Sequence[VideoFeatures], stopwatch: Stopwatch)
         [Window(video, *plan) for plan in plan_windows(count_frames(video), model.settings.network)]
         for video in videos
     ]
-    limit = BATCH_FRAMES[model.visual.device.type]
-    batches = list(_batches([window for plan in plans for window in plan], limit))
-    found: dict[Window, Findings] = {}
-    for start in range(0, len(batches), ROUND_BATCHES):
-        some = batches[start : start + ROUND_BATCHES]
-        fused = stopwatch.run("fusion", partial(_fuse, model, some))
-        classified = stopwatch.run("classification", partial(_classify, model, fused))
-        found |= stopwatch.run("localization", partial(_localize, model, some, fused, classified))
+    waiting = [window for plan in plans for window in plan]
+    device, found = model.visual.device, dict[Window, Findings]()
+    limit, n_batches = BATCH_FRAMES[device.type], ROUND_BATCHES
+    while batches := list(islice(_batches(waiting, limit), n_batches)):
+        with taking_turns(device):
+            try:
+                found |= _run_stages(model, batches, stopwatch)
+            except torch.OutOfMemoryError:
+                if len(batches) == len(batches[0]) == 1:
+                    raise
+                limit, n_batches = limit // 2, max(1, len(batches) // 2)
+        waiting = [window for window in waiting if window not in found]
     return [_join(plan, found) for plan in plans]
+
+
+def _run_stages(model: Model, batches: list[Batch], stopwatch: Stopwatch) -> dict[Window, Findings]:
+    fused = stopwatch.run("fusion", partial(_fuse, model, batches))
+    classified = stopwatch.run("classification", partial(_classify, model, fused))
+    return stopwatch.run("localization", partial(_localize, model, batches, fused, classified))
 
 
 def _batches(windows: list[Window], limit: int) -> Iterator[Batch]:

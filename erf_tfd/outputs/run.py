@@ -59,6 +59,8 @@ class Summary:
     files: list[str] = field(default_factory=list)
     skipped_submission: str | None = None
     """Why the default format could not hold the videos' names."""
+    n_unchanged: int = 0
+    """The videos whose results are an earlier run's."""
 
 
 def list_failures(outcomes: Sequence[Outcome]) -> dict[str, str]:

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import orjson
 from upath import UPath
 
 from erf_tfd.datasets.layouts import Layout
 from erf_tfd.errors import UsageError
+from erf_tfd.limits import LARGEST_JSON_BYTES, check_bytes
 from erf_tfd.result import Result
 
 SubmissionFormat = Literal["ddl-av", "av1m"]
@@ -64,7 +66,7 @@ def pack(
     probabilities_file: str = PROBABILITIES_FILE,
 ) -> bytes:
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         separator = SEPARATORS[format]
         lines = (f"{key}{separator}{p.probability:.8f}\n" for key, p in predictions.items())
         archive.writestr(probabilities_file, "".join(lines))
@@ -72,8 +74,10 @@ def pack(
             # A video at a time: a whole test set's proposals would take gigabytes as lists.
             member.write(b"{")
             for index, (key, prediction) in enumerate(predictions.items()):
-                rows = json.dumps(prediction.proposals.round(6).tolist(), separators=(",", ":"))
-                member.write(f"{',' if index else ''}\n{json.dumps(key)}:{rows}".encode())
+                rows = orjson.dumps(
+                    prediction.proposals.round(6), option=orjson.OPT_SERIALIZE_NUMPY
+                )
+                member.write(f"{',' if index else ''}\n{json.dumps(key)}:".encode() + rows)
             member.write(b"\n}\n")
     return file.getvalue()
 
@@ -91,6 +95,8 @@ def read_predictions(path: UPath) -> dict[str, Prediction]:
     name = PROBABILITIES_FILE if PROBABILITIES_FILE in texts or len(texts) != 1 else texts[0]
     if name not in files or PROPOSALS_FILE not in files:
         raise UsageError(f"{path} has neither {SUBMISSION_FILE} nor {name} and {PROPOSALS_FILE}")
+    for file in (files[name], files[PROPOSALS_FILE]):
+        check_bytes(f"{path}: {file.name}", _size(file), LARGEST_JSON_BYTES)
     try:
         probabilities = _parse_probabilities(files[name].read_text(encoding="utf-8-sig"))
         proposals = _parse_proposals(files[PROPOSALS_FILE].read_bytes())
@@ -99,6 +105,12 @@ def read_predictions(path: UPath) -> dict[str, Prediction]:
     if unpaired := probabilities.keys() ^ proposals.keys():
         raise UsageError(f"{path}: {min(unpaired)!r} is in only one of {name} and {PROPOSALS_FILE}")
     return {key: Prediction(value, proposals[key]) for key, value in probabilities.items()}
+
+
+def _size(file: UPath | zipfile.Path) -> int:
+    if isinstance(file, zipfile.Path):
+        return file.root.getinfo(file.at).file_size
+    return file.stat().st_size
 
 
 def _parse_probabilities(text: str) -> dict[str, float]:

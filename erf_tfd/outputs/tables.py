@@ -4,6 +4,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from typing import Literal
 
 import pandas as pd
 import pyarrow as pa
@@ -40,6 +41,8 @@ SEGMENTS_SCHEMA = pa.schema(
     FORMAT_METADATA,
 )
 
+Retry = Literal["passing error", "decoder lost"]
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -50,6 +53,10 @@ class Outcome:
     error: str | None
     extracted: bool
     finished_at: datetime
+    retry: Retry | None = None
+    """Why the next run is to try this video again, unasked."""
+    is_new: bool = True
+    """No finished run has reported it yet."""
 
 
 def results_table(outcomes: Sequence[Outcome], model_id: str) -> pa.Table:
@@ -60,7 +67,7 @@ def results_table(outcomes: Sequence[Outcome], model_id: str) -> pa.Table:
             "model_id": model_id,
             "scored_at": outcome.finished_at,
             "status": "failed" if outcome.error else "ok",
-            "error": outcome.error and printable(outcome.error),
+            "error": outcome.error,
             "verdict": outcome.result.verdict,
             **{name: getattr(outcome.result, name) for name in RESULT_FIGURES},
             "n_segments": len(outcome.result.segments),

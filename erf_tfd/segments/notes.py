@@ -1,11 +1,14 @@
 """Say what part of a video gave no evidence, and why."""
 
+import numpy as np
+
 from erf_tfd.clock import FRAME_RATE_HZ, Modality
 from erf_tfd.features import VideoFeatures
 
 STREAM_NAMES: dict[Modality, str] = {"audio": "sound", "visual": "picture"}
 EVIDENCE_NAMES: dict[Modality, str] = {"audio": "audible sound", "visual": "face"}
 NOTABLE_SECONDS = 0.5
+N_GAPS_SHOWN = 5
 
 
 def describe(video: VideoFeatures, duration: float) -> tuple[str, ...]:
@@ -19,5 +22,12 @@ def describe(video: VideoFeatures, duration: float) -> tuple[str, ...]:
         elif missing >= NOTABLE_SECONDS:
             notes.append(f"no {EVIDENCE_NAMES[modality]} for {missing:.1f} of {duration:.1f} s")
         if features.damaged:
-            notes.append(f"damaged {STREAM_NAMES[modality]} was left out")
+            notes.append(f"damaged {STREAM_NAMES[modality]} was left out{_gaps(features.present)}")
     return tuple(notes)
+
+
+def _gaps(present: np.ndarray) -> str:
+    changes = np.flatnonzero(np.diff(present, prepend=True, append=True))
+    spans = [f"{start:.2f}-{end:.2f} s" for start, end in changes.reshape(-1, 2) / FRAME_RATE_HZ]
+    shown = spans[:N_GAPS_SHOWN] + ["..."] * (len(spans) > N_GAPS_SHOWN)
+    return f", with gaps at {', '.join(shown)}" if shown else ""

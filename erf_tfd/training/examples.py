@@ -23,7 +23,6 @@ class Example:
     modalities: tuple[Modality, ...]
     n_frames: int
     """By the file's header, so the stream may be a little shorter."""
-    n_bytes: int
 
     def spans_within(self, modality: Modality, frames: range) -> list[Span]:
         """The forged parts of a stretch of the clip, timed from that stretch's start."""
@@ -47,8 +46,9 @@ class Examples:
             kinds.append(sum(1 << MODALITIES.index(modality) for modality in example.modalities))
             # No full path and no date, so that a job may copy its data set anew and still resume.
             label, source = example.label, example.source
+            n_bytes = source.stamp and source.stamp.n_bytes
             spans = [label.segments(modality) for modality in MODALITIES]
-            digest.update(ascii((label.file, spans, example.n_bytes, source.filters)).encode())
+            digest.update(ascii((label.file, spans, n_bytes, source.filters)).encode())
         self.n_frames, self.kinds = np.array(n_frames), np.array(kinds)
         self.digest = digest.hexdigest()
 

@@ -7,7 +7,9 @@ import numpy as np
 from upath import UPath
 
 from erf_tfd.clock import Modality
+from erf_tfd.errors import MediaError
 from erf_tfd.extraction import Extractor, plan_shards
+from erf_tfd.feature_cache.space import require_space
 from erf_tfd.features import Features, VideoFeatures
 from erf_tfd.hardware import share_cores
 from erf_tfd.media.source import Source
@@ -60,7 +62,9 @@ class CacheReader(Reader):
     def fill(self, examples: Examples, title: str) -> None:
         """Cache what is not cached yet."""
         own = range(len(examples))[processes.own_share()]
-        missing = [index for index in own if not self._has(examples[index].source)]
+        missing = [index for index in own if not self._extractor.has(examples[index].source)]
+        n_frames = int(examples.n_frames[missing].sum()) * processes.n_processes()
+        require_space(n_frames * sum(self._extractor.bytes_per_frame().values()), self._root)
         shards = plan_shards(missing, lambda index: examples[index].source)
         failures = []
         with (
@@ -77,10 +81,7 @@ class CacheReader(Reader):
         if processes.n_processes() > 1:  # To find the others' shards.
             self._extractor = _AdaptingExtractor(self.encoders.values(), self._root)
 
-    def _has(self, source: Source) -> bool:
-        return all(cache.key(source) in cache for cache in self._extractor.caches.values())
-
-    def _extract(self, shard: list[Example]) -> list[tuple[Example, str | None]]:
+    def _extract(self, shard: list[Example]) -> list[tuple[Example, MediaError | None]]:
         extractions = self._extractor.extract([example.source for example in shard], Stopwatch())
         return [(example, found.error) for example, found in zip(shard, extractions, strict=True)]
 
@@ -93,9 +94,9 @@ class _AdaptingExtractor(Extractor):
         backbones = [e.backbone for e in self._encoders if isinstance(e, TrainedEncoder)]
         self._wide = Extractor(backbones, root).caches
 
-    def _encode(self, encoder: Encoder, source: Source, stopwatch: Stopwatch) -> Features:
+    def _derive(self, encoder: Encoder, source: Source) -> Features | None:
         if isinstance(encoder, TrainedEncoder):
             cache = self._wide[encoder.modality]
             if wide := cache.get(cache.key(source)):
                 return encoder.adapt(wide)
-        return super()._encode(encoder, source, stopwatch)
+        return None

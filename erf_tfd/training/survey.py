@@ -6,12 +6,12 @@ from functools import partial
 from itertools import islice
 
 from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality
-from erf_tfd.datasets.files import find_sidecar
+from erf_tfd.datasets.files import find_source
 from erf_tfd.datasets.labels import FORGED_STREAMS, Label
 from erf_tfd.datasets.layouts import Split
 from erf_tfd.errors import MediaError, UsageError
+from erf_tfd.media.isolation import call_apart
 from erf_tfd.media.probe import decoded_seconds, read_header
-from erf_tfd.media.source import Source
 from erf_tfd.parallel import in_threads
 from erf_tfd.progress import progress
 from erf_tfd.training import processes
@@ -68,23 +68,22 @@ def survey(split: Split) -> tuple[Examples, list[str]]:
 
 def _check(split: Split, label: Label) -> Example | str:
     try:
-        path = split.locate(label.file)
+        source = find_source(split.locate(label.file), face=split.face)
     except UsageError as error:
         return describe_fault(label, error)
-    if not path.is_file():
-        return describe_fault(label, f"there is no {path}")
-    source = Source(path, find_sidecar(path), split.face)
+    if not source.stamp:
+        return describe_fault(label, f"there is no {source.path}")
     try:
-        header = read_header(source)
+        header = call_apart(read_header, source)
         seconds = header.seconds
         if not seconds or source.sidecar or _outside(label, seconds):  # Headers lie.
-            seconds = decoded_seconds(source)
+            seconds = call_apart(decoded_seconds, source)
     except MediaError as error:
         return describe_fault(label, error)
     if cause := _unmatched(label, header.modalities) or _outside(label, seconds):
         return describe_fault(label, cause)
     n_frames = max(1, int(seconds * FRAME_RATE_HZ + 0.5))
-    return Example(source, label, header.modalities, n_frames, path.stat().st_size)
+    return Example(source, label, header.modalities, n_frames)
 
 
 def _unmatched(label: Label, streams: tuple[Modality, ...]) -> str | None:

@@ -30,7 +30,7 @@ SETTINGS = load_preset("paper").training
 
 def example(file, n_frames=50, modalities=("audio",), **record):
     label = Label(file=file, **({"fake_segments": []} | record))
-    return Example(Source(UPath(file)), label, modalities, n_frames, 1)
+    return Example(Source(UPath(file)), label, modalities, n_frames)
 
 
 def test_every_fault_is_named_with_its_record_or_left_out_on_request(tmp_path):

@@ -18,6 +18,7 @@ from erf_tfd.training import stages
 from erf_tfd.training.optimiser import Optimiser
 from erf_tfd.training.splits import read_dataset
 from erf_tfd.training.validation import Validation
+from tests.servers import free_port
 from tests.training.clips import SPANS, tiny_settings, write_clip, write_config, write_table
 
 STAGED = {"end_to_end": False, "extra": "encoder_epochs = { audio = 1, visual = 1 }\n"}
@@ -165,8 +166,7 @@ def test_two_processes_train_one_model(tmp_path):
     write_clip(tmp_path / "lone.mp4", SPANS[1], streams=["audio"])
     table.write_text(table.read_text() + "lone.mp4,audio,0.2,0.6,train\n")
     config = write_config(tmp_path, **STAGED, epochs=6, batch_size=2)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     torchrun, command = (Path(sys.executable).with_name(name) for name in ("torchrun", "erf-tfd"))
     done = subprocess.run(
         [

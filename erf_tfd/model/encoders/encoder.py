@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from erf_tfd.clock import FRAME_RATE_HZ, Modality
 from erf_tfd.features import Features
-from erf_tfd.hardware import fast_precision
+from erf_tfd.hardware import fast_precision, taking_turns
 from erf_tfd.media.blocks import Block, Stream, join, windows
+from erf_tfd.media.isolation import decode_apart
 from erf_tfd.media.source import Source
 from erf_tfd.settings import Section
 from erf_tfd.stages import Stopwatch
@@ -55,11 +56,12 @@ class Encoder(nn.Module, ABC):
         return window.present
 
     def extract(self, source: Source, stopwatch: Stopwatch | None = None) -> Features:
-        stopwatch, stream = stopwatch or Stopwatch(), self.open(source)
-        blocks: Iterable[Block] = stream
+        stopwatch, stream = stopwatch or Stopwatch(), self.open(replace(source, filters=()))
+        blocks: Iterable[Block] = decode_apart(stream, stopwatch.stop)
         for change in source.filters:
             blocks = change(self.modality, blocks)
-        encoded = join(self.transform(stopwatch.iterate("decoding", blocks), stopwatch))
+        encoded = join(self.transform(blocks, stopwatch))
+        stopwatch.seconds["decoding"] += stream.cost_seconds
         return Features(
             self._as_steps(encoded), encoded.present, stream.end_seconds, stream.damaged
         )
@@ -75,7 +77,11 @@ class Encoder(nn.Module, ABC):
                 values = np.zeros((len(window), self.steps_per_frame, self.width), np.float16)
                 if present.any():
                     inputs = (torch.from_numpy(x).to(self.device) for x in (window.values, present))
-                    with torch.inference_mode(), fast_precision(self.device):
+                    with (
+                        taking_turns(self.device),
+                        torch.inference_mode(),
+                        fast_precision(self.device),
+                    ):
                         values = self.encode(*inputs).half().cpu().numpy().reshape(values.shape)
             yield Block(values, present)[owned]
 

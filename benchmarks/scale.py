@@ -1,0 +1,153 @@
+"""The whole command on a long video, on many videos, and under random kills.
+
+python benchmarks/scale.py long [--minutes 60]
+python benchmarks/scale.py many [--videos 100000]
+python benchmarks/scale.py kills [--kills 50]
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import av
+import numpy as np
+import pandas as pd
+import psutil
+import typer
+from speed import write_clips
+from upath import UPath
+
+from erf_tfd import load_model
+from erf_tfd.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.datasets.inputs import list_videos
+from erf_tfd.forge.writer import encode_mp4
+from erf_tfd.outputs.journal import Journal
+from erf_tfd.outputs.submission import read_predictions
+from erf_tfd.sample import make_streams
+
+LOOP_SECONDS = 4
+app = typer.Typer()
+
+
+def start(videos: Path, out: Path) -> psutil.Popen:
+    command = [Path(sys.executable).with_name("erf-tfd"), "score", videos, "--out", out]
+    return psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def measure(videos: Path, out: Path) -> tuple[float, float]:
+    """Seconds, and the peak of all its processes' memory in GB."""
+    started, process, peak = time.perf_counter(), start(videos, out), 0
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(member.memory_info().rss for member in family))
+        time.sleep(0.2)
+    if process.returncode:
+        raise SystemExit(f"erf-tfd score exited with {process.returncode}")
+    return time.perf_counter() - started, peak / 1e9
+
+
+def repeat(short: Path, path: Path, n_times: int) -> None:
+    with av.open(str(short)) as source, av.open(str(path), "w") as target:
+        streams = [target.add_stream_from_template(stream) for stream in source.streams]
+        packets = [(p, p.stream_index, p.pts, p.dts, p.time_base) for p in source.demux() if p.size]
+        for turn in range(n_times):
+            for packet, index, pts, dts, tick in packets:
+                if 0 <= pts * tick < LOOP_SECONDS:
+                    copy, shift = av.Packet(bytes(packet)), int(turn * LOOP_SECONDS / tick)
+                    copy.pts, copy.dts, copy.time_base = pts + shift, dts + shift, tick
+                    copy.stream, copy.is_keyframe = streams[index], packet.is_keyframe
+                    target.mux(copy)
+
+
+@app.command()
+def long(minutes: int = 60) -> None:
+    """A 1080p talking head with a face to follow, at a tenth of the length and at all of it."""
+    frames, samples = make_streams({})
+    n_frames = LOOP_SECONDS * FRAME_RATE_HZ
+    large = frames[:n_frames].repeat(4, axis=1).repeat(4, axis=2)
+    framed = np.pad(large, ((0, 0), (92, 92), (512, 512), (0, 0)), "edge")
+    content = encode_mp4(framed, samples[: n_frames * SAMPLES_PER_FRAME], sound_rate_hz=32_000)
+    with tempfile.TemporaryDirectory() as scratch:
+        (short := Path(scratch, "short.mp4")).write_bytes(content)
+        for length in (minutes / 10, minutes):
+            repeat(short, video := Path(scratch, "long.mp4"), round(60 * length / LOOP_SECONDS))
+            seconds, gigabytes = measure(video, out := Path(scratch, str(length)))
+            [row] = pd.read_parquet(out / "results.parquet").itertuples()
+            print(
+                f"{row.duration_seconds / 60:.1f} min: {seconds:.0f} s, {gigabytes:.2f} GB", end=""
+            )
+            print(f", {row.verdict}, notes: {row.notes or 'none'}", flush=True)
+
+
+@app.command()
+def many(videos: int = 100_000) -> None:
+    """Nothing is new. The files are empty, and the journal repeats one real clip's result."""
+    with tempfile.TemporaryDirectory() as scratch:
+        [clip] = write_clips(Path(scratch, "one"), 1, shares=[1])
+        measure(clip, first := Path(scratch, "first"))
+        model_id, rng = load_model().model.identify(), np.random.default_rng(0)
+        [outcome] = Journal(UPath(first), model_id).read(list_videos([clip]))
+        for n_videos in (videos // 10, videos):
+            (folder := Path(scratch, f"videos-{n_videos}")).mkdir()
+            for number in range(n_videos):
+                (folder / f"{number:032x}.mp4").touch()
+            outcomes = []
+            for video in list_videos([folder]):  # Equal numbers would compress too well.
+                varied = outcome.result.proposals * rng.uniform(0.9, 1)
+                result = replace(outcome.result, proposals=varied, merged_proposals=varied)
+                outcomes.append(replace(outcome, video=video, result=result))
+            journal = Journal(UPath(out := Path(scratch, f"out-{n_videos}")), model_id)
+            journal.add(outcomes[:1])
+            journal.close(outcomes)
+            del outcomes
+            print(
+                "{} videos: {:.0f} s, {:.2f} GB".format(n_videos, *measure(folder, out)), flush=True
+            )
+
+
+def outputs(out: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict]:
+    results = pd.read_parquet(out / "results.parquet").drop(columns="scored_at")
+    submitted = {
+        k: (p.probability, p.proposals.tolist()) for k, p in read_predictions(UPath(out)).items()
+    }
+    return results, pd.read_parquet(out / "segments.parquet"), submitted
+
+
+@app.command()
+def kills(kills: int = 50) -> None:
+    """Kill the command at a random moment and run it again, until it ends. Then start anew."""
+    rng, n_killed, n_late, n_identical = np.random.default_rng(0), 0, 0, 0
+    with tempfile.TemporaryDirectory() as scratch:
+        videos, out = Path(scratch, "videos"), Path(scratch, "out")
+        write_clips(videos, 24, shares=[0.1, 0.15, 0.2])
+        seconds, _ = measure(videos, unbroken := Path(scratch, "unbroken"))
+        expected = outputs(unbroken)
+        for n_jobs in count(1):
+            while True:
+                process = start(videos, out)
+                with suppress(psutil.TimeoutExpired):
+                    if code := process.wait(rng.uniform(0, seconds) if n_killed < kills else None):
+                        raise SystemExit(f"erf-tfd score exited with {code}")
+                    break
+                process.kill()
+                process.wait()
+                n_killed, n_late = n_killed + 1, n_late + any(out.glob("journal/*.parquet"))
+            *tables, submitted = outputs(out)
+            alike = all(map(pd.DataFrame.equals, tables, expected))
+            n_identical += alike and submitted == expected[-1]
+            shutil.rmtree(out)
+            print(f"{n_killed} kills, {n_late} with results stored: ", end="")
+            print(f"{n_identical} of {n_jobs} jobs identical to an unbroken run", flush=True)
+            if n_killed >= kills:
+                return
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,163 @@
+"""Run decoding in processes that can be killed. A hang or a crash in FFmpeg then costs one file.
+
+A process answers each request with the next item of a generator. It ends when its input does,
+so none outlives its parent.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
+from typing import IO, Any, TypeVar
+
+from erf_tfd.errors import DecoderLost, ErfTfdError, MediaError, Stopped, undecodable
+from erf_tfd.media.blocks import Block, Stream, windows
+
+T = TypeVar("T")
+
+STALL_SECONDS = 300.0
+"""With nothing decoded. A stream that ends early may still have gigabytes of another to pass."""
+FRAMES_PER_MESSAGE = 25
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+_idle: list["_Process"] = []
+
+
+def decode_apart(stream: Stream, stop: Event | None = None) -> Iterator[Block]:
+    """The stream's blocks. Once they are read, it knows its length, its damage and its cost."""
+    for item in iterate_apart(_messages, stream, stop=stop):
+        if isinstance(item, Block):
+            yield item
+        else:
+            stream.end_seconds, stream.damaged, stream.cost_seconds = item
+
+
+def call_apart(function: Callable[..., T], *arguments: Any) -> T:
+    [result] = iterate_apart(_once, function, *arguments)
+    return result
+
+
+def iterate_apart(
+    generator: Callable[..., Iterator[T]], *arguments: Any, stop: Event | None = None
+) -> Iterator[T]:
+    process = _take()
+    try:
+        process.send((generator, arguments))
+        while not isinstance(reply := process.receive(stop), Exception):
+            process.send(None)  # It decodes the next item while this one is used.
+            try:
+                yield reply
+            except GeneratorExit:
+                with suppress(DecoderLost, Stopped):
+                    process.receive(stop)
+                    reply = StopIteration()
+                    break
+                raise
+    except BaseException:
+        process.kill()
+        raise
+    _idle.append(process)
+    if not isinstance(reply, StopIteration):
+        raise reply
+
+
+def _messages(stream: Stream) -> Iterator[Block | tuple[float, bool, float]]:
+    started = time.process_time()
+    yield from (block for block, _ in windows(stream, FRAMES_PER_MESSAGE, 0))
+    yield stream.end_seconds, stream.damaged, time.process_time() - started
+
+
+def _once(function: Callable[..., T], *arguments: Any) -> Iterator[T]:
+    yield function(*arguments)
+
+
+def _take() -> "_Process":
+    with suppress(IndexError):
+        while not (process := _idle.pop()).is_alive():
+            process.kill()
+        return process
+    return _Process()
+
+
+class _Process:
+    def __init__(self) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"import {__name__} as decoder; decoder.serve()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            start_new_session=True,  # Ctrl-C is for the parent to handle.
+        )
+        self._replies = _listen(self._process.stdout, lambda replies: replies.put(EOFError))
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, request: Any) -> None:
+        with suppress(BrokenPipeError):  # `receive` will tell.
+            _write(request, self._process.stdin)
+
+    def receive(self, stop: Event | None) -> Any:
+        # Counted in short waits, so that a suspended machine is not taken for a hang.
+        for _ in range(round(STALL_SECONDS / 0.2)):
+            if stop and stop.is_set():
+                raise Stopped
+            with suppress(Empty):
+                if (reply := self._replies.get(timeout=0.2)) is EOFError:
+                    if (status := self._process.wait()) == 1:  # Python's own, and no file's fault.
+                        raise ErfTfdError("a decoding process cannot start: its error is above")
+                    raise DecoderLost(f"the decoder crashed with status {status}")
+                return reply
+        raise DecoderLost(f"the decoder hung for {STALL_SECONDS:g} s")
+
+    def kill(self) -> None:
+        self._process.kill()
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()  # type: ignore[union-attr]
+
+
+def serve() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Nothing that a library prints may get among the replies.
+    requests = _listen(sys.stdin.buffer, lambda _: os._exit(0))
+    items: Iterator[Any] = iter(())
+    with suppress(BrokenPipeError):
+        while True:
+            try:
+                if request := requests.get():
+                    items = request[0](*request[1])
+                reply = next(items)
+            except (StopIteration, MediaError) as end:
+                reply = end
+            except Exception as error:
+                reply = undecodable(error)
+            _write(reply, replies)
+    os._exit(0)
+
+
+def _listen(pipe: IO[bytes] | None, at_end: Callable[[SimpleQueue], None]) -> SimpleQueue:
+    """The pipe joins two processes of our own, so what it carries is safe to unpickle."""
+    assert pipe
+    messages: SimpleQueue = SimpleQueue()
+
+    def read() -> None:
+        try:
+            with pipe, suppress(EOFError, pickle.UnpicklingError):
+                while True:
+                    messages.put(pickle.load(pipe))
+        finally:
+            at_end(messages)
+
+    Thread(target=read, daemon=True).start()
+    return messages
+
+
+def _write(message: Any, pipe: IO[bytes] | None) -> None:
+    assert pipe
+    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
+    pipe.flush()

@@ -1,0 +1,38 @@
+"""A small model and folders of tiny clips, so that whole runs are quick."""
+
+import json
+
+import pandas as pd
+from upath import UPath
+
+from erf_tfd.model.checkpoint import new_model, save_model
+from tests.training.clips import SPANS, tiny_settings, write_clip
+
+
+def write_model(folder):
+    """Untrained, and with a threshold that flags everything."""
+    model = new_model(tiny_settings(folder))
+    model.set_threshold(0.0)
+    save_model(model, UPath(folder))
+    return str(folder)
+
+
+def write_videos(folder, numbers):
+    for number in numbers:
+        write_clip(folder / f"{number:03}.mp4", SPANS[number % 4], number)
+    return str(folder)
+
+
+def read_run(out):
+    return json.loads((UPath(out) / "run.json").read_text())
+
+
+def read_results(out):
+    return pd.read_parquet(f"{out}/results.parquet").set_index("video")
+
+
+def assert_same_results(first, second):
+    tables = (read_results(out).drop(columns=["scored_at", "source"]) for out in (first, second))
+    pd.testing.assert_frame_equal(*tables, atol=1e-4, rtol=0)
+    segments = (pd.read_parquet(f"{out}/segments.parquet") for out in (first, second))
+    pd.testing.assert_frame_equal(*segments, atol=1e-4, rtol=0)

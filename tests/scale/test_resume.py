@@ -1,0 +1,125 @@
+"""A run loses nothing and repeats nothing."""
+
+import errno
+import os
+import signal
+import subprocess
+
+import pandas as pd
+import psutil
+import pytest
+
+from erf_tfd import ErfTfdError
+from erf_tfd.media import isolation
+from tests.commands import command
+from tests.scale.runs import assert_same_results, read_results, read_run, write_videos
+from tests.servers import running, wait_for
+
+
+@pytest.mark.parametrize("sign", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_run_leaves_no_process_and_is_finished_by_the_next(
+    flows, model, many, unbroken, tmp_path, sign
+):
+    arguments = command("score", many, "--out", tmp_path, "--model", model, "--workers", 1)
+    own_server = {name: x for name, x in os.environ.items() if name != "PREFECT_API_URL"}
+    with running(arguments, env=own_server, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: list(tmp_path.glob("journal/*.parquet")))
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(sign)
+        assert "Traceback" not in process.communicate(timeout=20)[1]
+        assert process.returncode == {signal.SIGKILL: -9, signal.SIGINT: 130}[sign]
+        _, alive = psutil.wait_procs(children, timeout=2)
+        assert children and all(child.status() == "zombie" for child in alive)
+    n_done = len(pd.read_parquet(tmp_path / "journal"))
+    flows.score([many], tmp_path, model)
+    assert 0 < read_run(tmp_path)["scored"] == 24 - n_done
+    assert_same_results(tmp_path, unbroken)
+
+
+def test_only_added_and_changed_videos_are_scored(flows, model, tmp_path):
+    videos, out = tmp_path / "videos", tmp_path / "out"
+    flows.score([write_videos(videos, range(4))], out, model, cache="none")
+    before, submitted = read_results(out), (out / "submission.zip").read_bytes()
+    assert flows.score([videos], out, model, cache="none").n_unchanged == 4
+    pd.testing.assert_frame_equal(read_results(out), before)
+    assert len((out / "submission.zip").read_bytes()) == len(submitted)
+
+    (videos / "000.mp4").replace(videos / "001.mp4")
+    write_videos(videos, [4])
+    flows.score([videos], out, model, cache="none")
+    after = read_results(out)
+    assert after.index[after.scored_at > before.scored_at.max()].tolist() == ["001.mp4", "004.mp4"]
+    flows.score([videos], tmp_path / "afresh", model)
+    assert_same_results(out, tmp_path / "afresh")
+
+    [journal] = (out / "journal").iterdir()
+    journal.write_bytes(journal.read_bytes()[:-100])
+    assert flows.score([videos], out, model).n_unchanged == 0
+    assert flows.score([videos], out, model, threshold=0.9).n_unchanged == 0
+
+
+def test_which_failures_are_tried_again(flows, model, tmp_path, monkeypatch):
+    monkeypatch.setattr(isolation, "STALL_SECONDS", 8)
+    write_videos(tmp_path, [0])
+    (tmp_path / "text.mp4").write_text("not a video")
+    os.mkfifo(tmp_path / "hangs.mp4")
+    (tmp_path / "list.txt").write_text("000.mp4\ntext.mp4\nhangs.mp4\n001.mp4")
+
+    def tried(**options):
+        started = pd.Timestamp.now("UTC")
+        flows.score([tmp_path / "list.txt"], tmp_path / "out", model, **options)
+        results = read_results(tmp_path / "out")
+        return results.error[results.scored_at >= started].fillna("ok").str[:16].to_dict()
+
+    late, hung = {"001.mp4": "the file does no"}, {"hangs.mp4": "the decoder hung"}
+    assert tried() == {"000.mp4": "ok", "text.mp4": "not a media file"} | hung | late
+    assert tried() == hung | late
+    write_videos(tmp_path, [1])
+    assert tried() == {"001.mp4": "ok"}
+    (tmp_path / "list.txt").write_text("000.mp4\ntext.mp4")
+    assert tried(retry_failed=True) == {"text.mp4": "not a media file"}
+
+
+def test_a_full_disk_stops_the_run_and_spoils_nothing(
+    flows, model, many, unbroken, tmp_path, monkeypatch
+):
+    def fill_up(file):
+        if list(tmp_path.glob("journal/*.parquet")):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fill_up)
+        with pytest.raises(ErfTfdError, match=r"cannot write .*\.parquet: No space left"):
+            flows.score([many], tmp_path, model, workers=1)
+    assert not list(tmp_path.rglob("*.draft"))
+    assert flows.score([many], tmp_path, model).n_unchanged > 0
+    assert_same_results(tmp_path, unbroken)
+
+
+def test_a_run_that_cannot_fit_does_not_start(flows, model, many, tmp_path, monkeypatch):
+    needed = 24 * 32 * 2 * 16 * 2
+    usage = psutil.disk_usage(str(tmp_path))
+    monkeypatch.setattr("shutil.disk_usage", lambda path: usage._replace(free=0.9 * needed))
+    with pytest.raises(ErfTfdError, match="the features need about"):
+        flows.extract([many], tmp_path, model)
+    assert not list(tmp_path.iterdir())
+    monkeypatch.setattr("shutil.disk_usage", lambda path: usage._replace(free=1.2 * needed))
+    assert flows.extract([many], tmp_path, model).counts.extracted == 24
+
+
+def test_an_output_that_cannot_be_written_is_refused_first(flows, model, many, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(ErfTfdError, match=r"cannot write .*file/out: Not a directory"):
+        flows.score([many], tmp_path / "file/out", model)
+
+
+def test_two_runs_share_one_cache(flows, model, many, unbroken, tmp_path):
+    cache = tmp_path / "cache"
+    arguments = command("score", many, "--out", tmp_path / "a", "--model", model, "--cache", cache)
+    with running(arguments) as other:
+        wait_for(lambda: list(cache.glob("*/*.parquet")))
+        flows.score([many], tmp_path / "b", model, cache)
+        assert other.wait(120) == 0
+    for out in "ab":
+        assert_same_results(tmp_path / out, unbroken)
+    assert flows.extract([many], cache, model).counts.cached == 24

@@ -1,0 +1,155 @@
+"""Against SeaweedFS."""
+
+import json
+import shutil
+import subprocess
+import time
+from contextlib import ExitStack, suppress
+from threading import Thread
+
+import pytest
+import s3fs
+
+from erf_tfd import ErfTfdError, UsageError
+from erf_tfd.datasets.inputs import list_videos
+from erf_tfd.datasets.inventory import Inventory
+from erf_tfd.storage import STORAGE_ERRORS, locate, locate_existing, without_credentials
+from tests.commands import run
+from tests.scale.runs import assert_same_results, read_run
+from tests.servers import free_ports, running, wait_for
+
+KEY, SECRET = "testkey", "very/secret+words"
+SERVICES = ("master", "volume", "filer", "s3")
+
+
+class Server:
+    def __init__(self, folder):
+        identity = {"name": "test", "actions": ["Admin", "Read", "Write", "List"]}
+        identity["credentials"] = [{"accessKey": KEY, "secretKey": SECRET}]
+        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        names = [f"{service}.port{grpc}" for service in SERVICES for grpc in ("", ".grpc")]
+        ports = dict(zip(names, free_ports(len(names)), strict=True))
+        self.url, self.folder, self.stack = (
+            f"http://127.0.0.1:{ports['s3.port']}",
+            folder,
+            ExitStack(),
+        )
+        self.arguments = [
+            *("weed", "server", "-s3", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+            *("-master.telemetry=false", "-s3.config=s3.json", "-s3.port.iceberg=0"),
+            *("-master.volumeSizeLimitMB=64", "-volume.max=32", "-master.electionTimeout=1s"),
+            *(f"-{name}={port}" for name, port in ports.items()),
+        ]
+
+    def start(self):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.stack.enter_context(running(self.arguments, cwd=self.folder, **quiet))
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, isolated_services):
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS's `weed` is not on the PATH")
+    server = Server(tmp_path_factory.mktemp("s3"))
+    with server.stack, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", server.url)
+        patch.setenv("AWS_ACCESS_KEY_ID", KEY)
+        patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+        server.start()
+
+        def has_bucket():
+            with suppress(*STORAGE_ERRORS):
+                locate("s3://bucket").fs.makedirs("bucket", exist_ok=True)
+                return locate("s3://bucket/ready").write_bytes(b"yes")
+
+        wait_for(has_bucket)
+        yield server
+    s3fs.S3FileSystem.clear_instance_cache()
+
+
+def test_a_run_wholly_on_s3_outlasts_a_restart(
+    server, flows, prefect_api, model, many, unbroken, tmp_path
+):
+    bucket = locate("s3://bucket")
+    bucket.fs.put(many, "bucket/videos", recursive=True)
+    bucket.fs.put(model, "bucket/model", recursive=True)
+    places = {"out": "s3://bucket/out", "model": "s3://bucket/model", "cache": "s3://bucket/c[1]"}
+
+    def restart():
+        wait_for(lambda: list((bucket / "out/journal").glob("*")))
+        server.stack.close()
+        restarts.append(time.time())
+        server.start()
+
+    restarts, restarting = [], Thread(target=restart)
+    restarting.start()
+    summary = flows.score(["s3://bucket/videos"], workers=1, **places)
+    restarting.join()
+    assert summary.counts.extracted == 24
+    assert restarts[0] < (bucket / "out/run.json").stat().st_mtime
+    assert_same_results("s3://bucket/out", unbroken)
+
+    # The same process sees a new object, and the command works as the flow does.
+    bucket.fs.put(f"{many}/001.mp4", "bucket/videos/new #1.mp4")
+    bucket.fs.put(f"{many}/001.mp4", "bucket/videos/000.mp4")
+    summary = flows.score(["s3://bucket/videos"], **places)
+    assert (summary.counts.extracted, summary.n_unchanged) == (2, 23)
+    done = run("cache", "prune", places["cache"], "--yes")
+    assert done.stdout.count("rows are orphans") == 2
+    stored = prefect_api.post("/flow_runs/filter").text + prefect_api.post("/logs/filter").text
+    assert SECRET not in stored + json.dumps(read_run(places["out"])) + done.stderr
+
+
+def test_a_listing_of_over_a_thousand_keys_is_whole(server):
+    names = [f"{number % 2}/{number:04}.wav" for number in range(1005)]
+    objects = {f"bucket/long/{name}": b"x" for name in [*names, ".hidden/a.wav", "a.txt"]}
+    locate("s3://bucket").fs.pipe(objects)
+    videos = list_videos(["s3://bucket/long"])
+    assert [video.name for video in videos] == sorted(names)
+    assert all(video.source.stamp.n_bytes == 1 for video in videos)
+
+
+def test_a_listing_that_fails_does_not_pass_for_an_empty_one(server, monkeypatch):
+    def refuse(*arguments, **options):
+        raise refusal
+
+    path, refusal = locate("s3://bucket/ready"), PermissionError()
+    monkeypatch.setattr(path.fs, "ls", refuse)
+    assert Inventory([]).stamp(path).n_bytes == 3
+    refusal = OSError("SlowDown")
+    with pytest.raises(OSError, match="SlowDown"):
+        Inventory([]).stamp(path)
+
+
+def test_a_lasting_error_is_named_and_not_retried(server, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    s3fs.S3FileSystem.clear_instance_cache()
+    sent = []
+    client = locate("s3://bucket").fs.s3
+    client.meta.events.register("before-send.s3", lambda **event: sent.append(event))
+    with pytest.raises(ErfTfdError, match="cannot read s3://bucket/ready: Forbidden"):
+        locate_existing("s3://bucket/ready")
+    assert len(sent) == 1
+    s3fs.S3FileSystem.clear_instance_cache()
+
+
+def test_a_credential_in_a_url_is_refused_and_stored_nowhere(flows, prefect_api, tmp_path):
+    with pytest.raises(UsageError, match=r"s3://\*\*\*@bucket/a has a credential") as error:
+        flows.score([f"s3://{KEY}:{SECRET}@bucket/a"], tmp_path)
+    stored = prefect_api.post("/flow_runs/filter", json={"sort": "START_TIME_DESC"}).text
+    assert "s3://***@bucket/a" in stored and SECRET not in stored + str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("https://host/a.mp4?X-Amz-Signature=abc", "https://host/a.mp4?***"),
+        ("https://token@host/a.mp4", "https://***@host/a.mp4"),
+        ("s3://bucket/at 10:30/me@home?.mp4", None),
+        ("s3://KEY:7/secret@bucket/a", "s3://***@bucket/a"),
+        ("http://host:8080/me@home.mp4", None),
+        ("/videos/me:1@home?.mp4", None),
+    ],
+)
+def test_only_credentials_are_blanked(url, shown):
+    assert without_credentials(url) == (shown or url)
