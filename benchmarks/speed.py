@@ -74,7 +74,11 @@ def stage_seconds(paths: list[Path]) -> dict[str, float]:
 def command_seconds(videos: Path, out: Path) -> float:
     command = [Path(sys.executable).with_name("erf-tfd"), "score", videos, "--out", out]
     start = time.perf_counter()
-    subprocess.run([*command, "--device", "cpu"], check=True, capture_output=True)
+    subprocess.run(
+        [*command, "--cache", out.with_name("cache"), "--device", "cpu"],
+        check=True,
+        capture_output=True,
+    )
     return time.perf_counter() - start
 
 
@@ -83,14 +87,14 @@ def main(clips: int = 60) -> None:
     precision = "bf16" if has_bfloat16(torch.device("cpu")) else "fp32"
     print(f"{count_cores()} cores, {precision}; the reference takes {reference:.2f} s a clip\n")
     with tempfile.TemporaryDirectory() as scratch:
-        videos, out = Path(scratch, "videos"), Path(scratch, "out")
+        videos = Path(scratch, "videos")
         paths = write_clips(videos, clips)
         print(f"{'stage':<18}{'core-seconds':>14}{'bf16 budget':>14}")
         for name, seconds in stage_seconds(paths[:N_STAGE_CLIPS]).items():
             print(f"{name:<18}{seconds:>14.3f}{BUDGETS.get(name, ''):>14}")
         print(f"\n{'erf-tfd score':<18}{'seconds a clip':>14}{'x reference':>14}")
         for case in ("empty cache", "cached"):
-            seconds = command_seconds(videos, out) / clips
+            seconds = command_seconds(videos, Path(scratch, case)) / clips
             print(f"{case:<18}{seconds:>14.3f}{reference / seconds:>14.1f}")
 
 

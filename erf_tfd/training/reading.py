@@ -18,6 +18,7 @@ from erf_tfd.model.encoders.encoder import Encoder, TrainedEncoder
 from erf_tfd.parallel import in_threads
 from erf_tfd.progress import progress
 from erf_tfd.stages import Stopwatch
+from erf_tfd.storage import prepare_folder
 from erf_tfd.training import processes
 from erf_tfd.training.examples import Example, Examples
 from erf_tfd.training.filters import Augmentation, Stretch
@@ -50,7 +51,8 @@ class Reader:
 class CacheReader(Reader):
     def __init__(self, encoders: Mapping[Modality, Encoder], faults: Faults, root: UPath) -> None:
         super().__init__(encoders, faults)
-        self._root, self._extractor = root, _AdaptingExtractor(encoders.values(), root)
+        self._root = prepare_folder(root)
+        self._extractor = _AdaptingExtractor(encoders.values(), root)
         self._left_out: set[str] = set()
 
     def read(self, example: Example) -> VideoFeatures:
