@@ -1,7 +1,6 @@
 import shutil
 
 import numpy as np
-import pandas as pd
 import pytest
 import soundfile
 from upath import UPath
@@ -45,5 +44,5 @@ def test_the_calibrated_model_flags_the_chosen_share_and_no_unreadable_file_coun
     done = run("calibrate", genuine, "--out", tmp_path / "model", "--false-alarms", 0.4, code=3)
     assert "By these 5 videos" in done.stdout
     calibrated = load_model(tmp_path / "model")
-    verdicts = pd.Series(calibrated.score(genuine / f"{n}.wav").verdict for n in range(5))
-    assert verdicts.value_counts().to_dict() == {"real": 4, "fake": 1}
+    ranked = sorted(calibrated.score(genuine / f"{n}.wav").fake_probability for n in range(5))
+    assert calibrated.model.decision.threshold == pytest.approx(ranked[-2], abs=1e-4)

@@ -91,10 +91,18 @@ def test_the_users_server_sees_each_stage_as_a_task(sample, tmp_path, prefect_ap
     run("score", sample, "--out", tmp_path)
     assert read_counts(tmp_path)["cached"] == 2
 
+    [latest] = prefect_api.post(
+        "/flow_runs/filter",
+        json={
+            "sort": "START_TIME_DESC",
+            "limit": 1,
+            "flow_runs": {"deployment_id": {"is_null_": True}},
+        },
+    ).json()
+
     def completed():
-        runs = prefect_api.post(
-            "/task_runs/filter", json={"sort": "EXPECTED_START_TIME_DESC", "limit": 7}
-        ).json()
+        own = {"flow_runs": {"id": {"any_": [latest["id"]]}}}
+        runs = prefect_api.post("/task_runs/filter", json=own).json()
         return {run["name"].split("-")[0] for run in runs if run["state_type"] == "COMPLETED"}
 
     wait_for(lambda: {"extraction", "fusion", "classification", "localization"} <= completed())

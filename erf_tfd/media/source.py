@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from upath import UPath
 
 from erf_tfd.clock import Modality
-from erf_tfd.errors import PassingError, UsageError, unreachable
+from erf_tfd.errors import UsageError, unreachable
 from erf_tfd.media.blocks import Block
 from erf_tfd.storage import STORAGE_ERRORS, Stamp, read_stamp
 
@@ -36,7 +36,7 @@ class Source:
             return self
         try:
             if not (stamp := read_stamp(self.path)):
-                raise PassingError("the file does not exist")
+                raise FileNotFoundError("No such file or directory")
             sidecar_stamp = read_stamp(self.sidecar) if self.sidecar else None
             return replace(self, stamp=stamp, sidecar_stamp=sidecar_stamp)
         except STORAGE_ERRORS as error:

@@ -22,7 +22,9 @@ def test_a_stopped_run_leaves_no_process_and_is_finished_by_the_next(
 ):
     arguments = command("score", many, "--out", tmp_path, "--model", model, "--workers", 1)
     own_server = {name: x for name, x in os.environ.items() if name != "PREFECT_API_URL"}
-    with running(arguments, env=own_server, stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background job ignores SIGINT, and would hand that down.
+    options = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), "text": True}
+    with running(arguments, env=own_server, stderr=subprocess.PIPE, **options) as process:
         wait_for(lambda: list(tmp_path.glob("journal/*.parquet")))
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(sign)
@@ -71,7 +73,7 @@ def test_which_failures_are_tried_again(flows, model, tmp_path, monkeypatch):
         results = read_results(tmp_path / "out")
         return results.error[results.scored_at >= started].fillna("ok").str[:16].to_dict()
 
-    late, hung = {"001.mp4": "the file does no"}, {"hangs.mp4": "the decoder hung"}
+    late, hung = {"001.mp4": "the file cannot "}, {"hangs.mp4": "the decoder hung"}
     assert tried() == {"000.mp4": "ok", "text.mp4": "not a media file"} | hung | late
     assert tried() == hung | late
     write_videos(tmp_path, [1])

@@ -55,6 +55,7 @@ def server(tmp_path_factory, isolated_services):
         patch.setenv("AWS_ENDPOINT_URL", server.url)
         patch.setenv("AWS_ACCESS_KEY_ID", KEY)
         patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+        patch.setenv("AWS_MAX_ATTEMPTS", "25")  # On a busy machine, a restart takes minutes.
         server.start()
 
         def has_bucket():
