@@ -4,7 +4,7 @@ import fnmatch
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -128,6 +128,12 @@ def _replace(path: UPath, content: bytes | memoryview) -> None:
         draft.unlink(missing_ok=True)
 
 
+def remove(path: UPath) -> None:
+    """Not `unlink`, which in a bucket takes the name for a pattern."""
+    with suppress(FileNotFoundError):
+        path.fs.rm_file(path.path)
+
+
 def printable(path: UPath | str) -> str:
     """A name for tables and messages, with any bytes that are not UTF-8 written as escapes."""
     return os.fsencode(str(path)).decode(errors="backslashreplace")
@@ -152,5 +158,5 @@ def prepare_folder(location: Location) -> UPath:
     """Make a folder to write in, so that a wrong one shows before the work and not after it."""
     with writing(folder := locate(location), UsageError):
         _replace(trial := folder / f".{uuid4().hex}.draft", b"trial")
-        trial.fs.rm_file(trial.path)
+        remove(trial)
     return folder

@@ -12,7 +12,7 @@ from erf_tfd.datasets.inventory import Inventory
 from erf_tfd.feature_cache.cache import UNREADABLE, list_shards
 from erf_tfd.feature_cache.shards import Heading, copy_rows, read_headings
 from erf_tfd.parallel import in_threads
-from erf_tfd.storage import N_READERS, RANDOM_NAME, is_local, list_folder, locate
+from erf_tfd.storage import N_READERS, RANDOM_NAME, is_local, list_folder, locate, remove
 
 FOLDER_NAME = re.compile(rf"({'|'.join(MODALITIES)})-[0-9a-f]{{16}}")
 DRAFT_AGE_SECONDS = 3600
@@ -31,7 +31,7 @@ class Waste:
     def remove(self) -> None:
         if self.kept_rows:
             copy_rows(self.path, self.kept_rows)
-        self.path.unlink(missing_ok=True)
+        remove(self.path)
 
 
 @dataclass

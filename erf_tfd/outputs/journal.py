@@ -23,7 +23,7 @@ from erf_tfd.feature_cache.keys import EXTRACTION_VERSION
 from erf_tfd.outputs.tables import RESULT_FIGURES, SEGMENTS_SCHEMA, Outcome
 from erf_tfd.parallel import in_threads
 from erf_tfd.result import Result, Segment
-from erf_tfd.storage import N_READERS, RANDOM_NAME, list_folder, write_atomically
+from erf_tfd.storage import N_READERS, RANDOM_NAME, list_folder, remove, write_atomically
 
 FOLDER, REPORTED_FILE = "journal", "reported.parquet"
 PROPOSAL_COLUMNS = ("proposals", "merged_proposals")
@@ -72,7 +72,7 @@ class Journal:
         """Keep these alone, and as reported."""
         if parts := [path for path in self._files() if path.name != REPORTED_FILE]:
             self._write(REPORTED_FILE, outcomes)
-            deque(in_threads(lambda path: path.fs.rm_file(path.path), parts, N_READERS), maxlen=0)
+            deque(in_threads(remove, parts, N_READERS), maxlen=0)
 
     def _files(self) -> list[UPath]:
         patterns = (REPORTED_FILE, f"{RANDOM_NAME}.parquet")

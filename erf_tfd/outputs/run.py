@@ -19,7 +19,7 @@ from erf_tfd.outputs.submission import (
 )
 from erf_tfd.outputs.tables import Outcome, as_csv, as_parquet, results_table, segments_table
 from erf_tfd.result import Segment
-from erf_tfd.storage import write_atomically
+from erf_tfd.storage import remove, write_atomically
 
 RUN_FILE = "run.json"
 N_LISTED = 5
@@ -104,9 +104,7 @@ def write_run(
 
     # All is ready before any file is replaced, and `run.json` goes last.
     if SUBMISSION_FILE not in contents:
-        (out / SUBMISSION_FILE).unlink(
-            missing_ok=True
-        )  # An earlier run's would pass for this one's.
+        remove(out / SUBMISSION_FILE)  # An earlier run's would pass for this one's.
     for name, content in contents.items():
         write_atomically(out / name, content)
     if obstacle and submission:
