@@ -30,7 +30,7 @@ class Stopped(Exception):
     """The run has ended, so this part of it is given up."""
 
 
-def reason(error: Exception) -> str:
+def reason(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
@@ -47,5 +47,8 @@ def explain(error: "ValidationError") -> str:
     """Put pydantic's first complaint on one line."""
     first = error.errors()[0]
     where = ".".join(str(part) for part in first["loc"])
-    problem = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
-    return f"{where}: {problem}" if where else problem
+    if first["type"] == "extra_forbidden":
+        from erf_tfd.spelling import suggest_setting  # The settings import this module.
+
+        return f"{where}: no such setting{suggest_setting(where)}"
+    return f"{where}: {first['msg']}" if where else first["msg"]

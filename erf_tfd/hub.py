@@ -6,9 +6,10 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-from erf_tfd.errors import ErfTfdError, UsageError
+from erf_tfd.errors import ErfTfdError, UsageError, reason
 
 WEIGHTS_FILES = ("model.safetensors", "pytorch_model.bin")
+REFUSALS = (401, 403, 404)
 
 
 def download(repository: str, names: str | Sequence[str], revision: str | None = None) -> Path:
@@ -23,13 +24,23 @@ def download(repository: str, names: str | Sequence[str], revision: str | None =
     for name in names:
         try:
             return Path(hf_hub_download(repository, name, revision=revision))
-        except OSError as error:
-            cause = error
-    raise ErfTfdError(
-        f"cannot download {' or '.join(names)} of {repository} from huggingface.co. If that name "
-        "is right, connect this machine once, or copy the Hugging Face cache (HF_HOME) from one "
-        "that has it."
+        except Exception as error:  # Each layer of a network client has errors of its own.
+            if _status(cause := error) not in REFUSALS:
+                raise ErfTfdError(
+                    f"cannot download {repository} from the Hugging Face hub "
+                    f"({reason(error.__cause__ or error).splitlines()[0]}). It is needed once: "
+                    "connect this machine, set HTTPS_PROXY or HF_ENDPOINT, or copy the hub's "
+                    "cache (HF_HOME) from a machine that has it."
+                ) from error
+    raise UsageError(
+        f"the Hugging Face hub has no {' or '.join(names)} of {repository}: check the name and "
+        "the revision, and set HF_TOKEN if the model is private or gated"
     ) from cause
+
+
+def _status(error: Exception) -> int | None:
+    responses = (getattr(part, "response", None) for part in (error, error.__cause__))
+    return next((r.status_code for r in responses if r is not None), None)
 
 
 def locate_pinned(repository: str, names: Sequence[str], revision: str | None) -> tuple[Path, str]:

@@ -1,13 +1,24 @@
 """What scoring says of one video."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import pandas as pd
 
-from erf_tfd.clock import Modality
+from erf_tfd.clock import FRAME_RATE_HZ, Modality
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Verdict = Literal["real", "fake", "unknown"]
+RESULT_FIGURES = (
+    "fake_probability",
+    "audio_probability",
+    "visual_probability",
+    "fully_fake_probability",
+    "duration_seconds",
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,11 @@ class FrameScores:
     visual: np.ndarray
     fused: np.ndarray
 
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each frame, indexed by the time at which it starts."""
+        seconds = pd.Index(np.arange(len(self.fused)) / FRAME_RATE_HZ, name="seconds")
+        return pd.DataFrame(vars(self), index=seconds)
+
 
 @dataclass(frozen=True, eq=False)
 class Result:
@@ -43,3 +59,27 @@ class Result:
     """For DDL-AV: both streams' ranked lists joined, with rows of (score, start, end)."""
     merged_proposals: np.ndarray = field(default_factory=lambda: np.empty((0, 3)), repr=False)
     """For the benchmarks that list a span once when both streams are forged in it."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its columns of the results table."""
+        return {
+            "verdict": self.verdict,
+            **{name: getattr(self, name) for name in RESULT_FIGURES},
+            "n_segments": len(self.segments),
+            "notes": "; ".join(self.notes),
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """The same, as one row."""
+        return pd.DataFrame([self.to_dict()]).astype(dict.fromkeys(RESULT_FIGURES, float))
+
+    def segments_to_frame(self) -> pd.DataFrame:
+        """A row for each segment."""
+        types = {"modality": str, "start_seconds": float, "end_seconds": float, "score": float}
+        return pd.DataFrame(map(asdict, self.segments), columns=[*types]).astype(types)
+
+    def plot(self) -> "Figure":
+        """Draw the sound's and the picture's scores over time, with the segments shaded."""
+        from erf_tfd.plotting import plot  # Importing pyplot is slow, and chooses a backend.
+
+        return plot(self)

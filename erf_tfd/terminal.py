@@ -6,6 +6,8 @@ from erf_tfd.evaluation.metrics import Metrics
 from erf_tfd.false_alarms import Threshold
 from erf_tfd.feature_cache.upkeep import Folder, Waste
 from erf_tfd.outputs.run import Summary, Suspect
+from erf_tfd.progress import inert
+from erf_tfd.report.page import REPORT_FILE
 
 N_SEGMENTS_SHOWN = 3
 BREAKDOWN_COLUMNS = (
@@ -24,14 +26,22 @@ def print_summary(summary: Summary, folder: str) -> None:
     if summary.n_unchanged:
         print(f"{summary.n_unchanged} are unchanged since an earlier run, and keep its results")
     for video, cause in summary.failures.items():
-        print(f"  failed  {_inert(video)}: {_inert(cause)}")
+        print(f"  failed  {inert(video)}: {inert(cause)}")
+    if n_unlisted := counts.failed - len(summary.failures):
+        print(f"  and {n_unlisted} more")
     if summary.verdicts:
         print("Verdicts:", ", ".join(f"{n} {verdict}" for verdict, n in summary.verdicts.items()))
+    if summary.suspects:
+        print("Most suspicious:")
     for suspect in summary.suspects:
-        print(f"  {suspect.fake_probability:.3f}  {_inert(suspect.video)}  {_where(suspect)}")
+        judged = f"{suspect.fake_probability:.3f}  {suspect.verdict}"
+        print(f"  {judged}  {inert(suspect.video)}  {_where(suspect)}".rstrip())
     if summary.skipped_submission:
         print(f"No submission: {summary.skipped_submission}")
-    print(f"In {folder}: {', '.join(summary.files) or 'the features'}")
+    others = [name for name in summary.files if name != REPORT_FILE]
+    print(f"In {inert(folder)}: {', '.join(others) or 'the features'}")
+    if REPORT_FILE in summary.files:
+        print(f"Open {inert(folder.rstrip('/'))}/{REPORT_FILE} in a browser to see the whole run.")
 
 
 def print_metrics(metrics: Metrics) -> None:
@@ -43,7 +53,7 @@ def print_metrics(metrics: Metrics) -> None:
         print(f"{name:<14}{'undefined' if value is None else f'{value:.4f}'}")
     if not groups:
         return
-    table = pd.DataFrame(groups, dtype=float).T.rename(index=_inert).astype({"videos": int})
+    table = pd.DataFrame(groups, dtype=float).T.rename(index=inert).astype({"videos": int})
     shown = table[[name for name in BREAKDOWN_COLUMNS if name in table]]
     print(f"\n{shown.to_string(float_format='{:.3f}'.format, na_rep='-')}")
 
@@ -67,7 +77,7 @@ def print_cache(folders: list[Folder]) -> None:
 
 def print_waste(wastes: list[Waste], removed: bool) -> None:
     for waste in wastes:
-        print(f"{_inert(str(waste.path))}: {waste.cause}")
+        print(f"{inert(str(waste.path))}: {waste.cause}")
     amount = f"about {sum(waste.n_bytes for waste in wastes) / 1e6:.1f} MB"
     if not wastes:
         print("There is nothing to prune.")
@@ -79,8 +89,3 @@ def _where(suspect: Suspect) -> str:
     shown, rest = suspect.segments[:N_SEGMENTS_SHOWN], suspect.segments[N_SEGMENTS_SHOWN:]
     spans = [f"{s.modality} {s.start_seconds:.2f}-{s.end_seconds:.2f} s" for s in shown]
     return ", ".join(spans + [f"{len(rest)} more"] * bool(rest))
-
-
-def _inert(text: str) -> str:
-    """A file's name must not be able to move the cursor or start a line."""
-    return text if text.isprintable() else repr(text)

@@ -14,7 +14,7 @@ def modules(*packages):
     return [m.name for folder, prefix in folders for m in pkgutil.walk_packages([folder], prefix)]
 
 
-LOGIC = ("datasets", "evaluation", "feature_cache", "media", "outputs", "segments")
+LOGIC = ("datasets", "evaluation", "feature_cache", "media", "outputs", "report", "segments")
 
 
 @pytest.mark.parametrize(

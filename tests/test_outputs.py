@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 import pytest
+from tests.outcomes import DESCRIPTION
 from upath import UPath
 
 from erf_tfd import UsageError
@@ -21,7 +22,7 @@ def write(out, names, submission=None, layout=None, text_file="prediction.txt"):
     result = Result("real", 0.25, duration_seconds=2.0, proposals=found, merged_proposals=found)
     videos = [Video(Source(UPath("/in") / name), name, name, layout) for name in names]
     outcomes = [Outcome(video, result, None, True, datetime.now(UTC)) for video in videos]
-    return write_run(UPath(out), outcomes, {"model_id": "x"}, submission, text_file)
+    return write_run(UPath(out), outcomes, DESCRIPTION, submission, text_file)
 
 
 @pytest.mark.parametrize(

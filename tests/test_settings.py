@@ -8,7 +8,9 @@ from erf_tfd.settings import load_preset
 @pytest.mark.parametrize(
     ("preset", "text", "message"),
     [
-        ("base", "[training]\nepoks = 3", r"training\.epoks: no such setting"),
+        ("base", "[training]\nepoks = 3", r"training\.epoks: no such setting.*training\.epochs"),
+        ("base", "[network]\nepochs = 3", r"Did you mean training\.epochs"),
+        ("base", "[audio.backbone]\nn_layer = 3", r"Did you mean audio\.backbone\.n_layers"),
         ("base", '[audio]\nkind = "hubert"', "'speech', 'vit', 'byol-a'"),
         ("base", '[audio]\nkind = "byol-a"', "backbone: Field required"),
         ("base", "[network]\nhead = false", "segments.sources names the head"),

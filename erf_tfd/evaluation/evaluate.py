@@ -2,19 +2,23 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from upath import UPath
 
 from erf_tfd.datasets.labels import AV1M_TYPES, Label, read_labels
 from erf_tfd.datasets.layouts import KNOWN_ROOTS, Layout, find_splits
-from erf_tfd.errors import UsageError
+from erf_tfd.errors import ErfTfdError, UsageError
 from erf_tfd.evaluation.breakdown import break_down
 from erf_tfd.evaluation.metrics import Metrics, measure
 from erf_tfd.evaluation.protocols import PROTOCOLS
 from erf_tfd.outputs.run import RUN_FILE
 from erf_tfd.outputs.submission import Prediction, read_predictions
-from erf_tfd.progress import console
+from erf_tfd.progress import console, inert, track
+from erf_tfd.report.evaluation import add_evaluation
+from erf_tfd.report.page import REPORT_FILE
+from erf_tfd.storage import printable
 
 Pairs = list[tuple[str | None, Label]]
 """Each label, with its key in the submission."""
@@ -29,7 +33,8 @@ def evaluate(
 ) -> Metrics:
     """Every video of each split that the predictions touch must have a prediction.
 
-    The protocol defaults to the data set's own, and the threshold to the run's.
+    The protocol defaults to the data set's own, and the threshold to the run's. A run's report
+    gets the figures, the curves and the true segments.
     """
     predicted = read_predictions(predictions)
     splits, own_protocol = _read_splits(labels)
@@ -47,8 +52,20 @@ def evaluate(
     found = [predicted[key] for key, _ in pairs if key]
     truth = [label for _, label in pairs]
     metrics = measure(found, truth, PROTOCOLS[protocol], threshold)
+    overall: dict[str, Any] = {
+        "labels": printable(labels),
+        "protocol": protocol,
+        "threshold": threshold,
+    }
+    overall["metrics"] = dict(metrics)
     for column in by:
         metrics |= break_down(found, truth, column, PROTOCOLS[protocol], threshold)
+    if (report := predictions / REPORT_FILE).is_file():
+        try:
+            add_evaluation(report, predicted, {key: label for key, label in pairs if key}, overall)
+            console.print(inert(f"The curves and the true segments are in {report}"))
+        except ErfTfdError as error:  # The figures are still wanted, as of a read-only folder.
+            console.print(inert(f"The report stays as it was: {error}"))
     return metrics
 
 
@@ -62,14 +79,18 @@ def _choose(splits: list[Pairs]) -> Pairs:
 
 def _read_splits(path: UPath) -> tuple[list[list[Label]], Layout]:
     if splits := find_splits(path):
-        return [list(split.labels()) for split in splits], splits[0].layout
+        return [_gather(split.labels()) for split in splits], splits[0].layout
     if path.is_dir():
         raise UsageError(f"{path} is not a data set's root: name {KNOWN_ROOTS}")
-    labels = list(read_labels(path))
+    labels = _gather(read_labels(path))
     by_split: dict[str | None, list[Label]] = {}
     for label in labels:
         by_split.setdefault(label.split, []).append(label)
     return list(by_split.values()), _protocol_of(labels)
+
+
+def _gather(labels: Iterable[Label]) -> list[Label]:
+    return list(track(labels, "Reading the labels", None, quiet_if_brief=True))
 
 
 def _protocol_of(labels: list[Label]) -> Layout:

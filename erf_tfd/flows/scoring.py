@@ -9,9 +9,13 @@ from erf_tfd.datasets.inputs import list_videos
 from erf_tfd.flows.definition import flow
 from erf_tfd.hardware import DeviceChoice
 from erf_tfd.media.source import FaceMode
+from erf_tfd.model.checkpoint import SHIPPED_MODEL, WEIGHTS_FILE, serialise
+from erf_tfd.outputs.exports import Export, without_exports, write_exports
 from erf_tfd.outputs.journal import Journal
 from erf_tfd.outputs.run import SubmissionChoice, Summary, write_run
 from erf_tfd.outputs.submission import PROBABILITIES_FILE, check_probabilities_file
+from erf_tfd.progress import progress
+from erf_tfd.report.thumbnails import add_thumbnails
 from erf_tfd.storage import locate, prepare_cache, prepare_folder
 from erf_tfd.tasks.artifacts import publish
 from erf_tfd.tasks.shards import run_shards
@@ -34,11 +38,13 @@ def score(
     workers: int | None = None,
     dask: str | None = None,
     retry_failed: bool = False,
+    export: list[Export] | None = None,
 ) -> Summary:
     """Score the videos that are new to `out`, and write the results of all of them there."""
     started = time.perf_counter()
     check_probabilities_file(prediction_file)
-    videos = list_videos(inputs, split, face)
+    with progress("Listing the videos", None, quiet_if_brief=True):
+        videos = without_exports(list_videos(inputs, split, face), locate(out))
     choice = ModelChoice(model, device, threshold)
     detector, folder = choice.load(bool(dask)), prepare_folder(out)
     journal = Journal(folder, model_id := detector.model.identify())
@@ -53,11 +59,12 @@ def score(
     scored, seconds = run_shards(list(waiting.values()), job, detector, workers, dask)
     for index, outcome in zip(waiting, scored, strict=True):
         known[index] = outcome
-    outcomes = [outcome for outcome in known if outcome]
+    outcomes = add_thumbnails([outcome for outcome in known if outcome], workers)
 
     description = {
         "model_id": model_id,
         "model": str(choice.location or "shipped"),
+        "shipped_weights": serialise(detector.model) == (SHIPPED_MODEL / WEIGHTS_FILE).read_bytes(),
         "threshold": detector.model.decision.threshold,
         "inputs": [str(locate(given)) for given in inputs],
         "split": split,
@@ -68,9 +75,11 @@ def score(
         "seconds": seconds | {"elapsed": time.perf_counter() - started},
         "scored": len(scored),
     }
-    summary = writing_task(
-        partial(write_run, folder, outcomes, description, submission, prediction_file)
-    )
+    with progress("Writing the results", None, quiet_if_brief=True):
+        summary = writing_task(
+            partial(write_run, folder, outcomes, description, submission, prediction_file)
+        )
+    exported = write_exports(folder, outcomes, export or (), workers)
     publish(outcomes)
     journal.close(outcomes)
-    return replace(summary, n_unchanged=len(videos) - len(scored))
+    return replace(summary, files=summary.files + exported, n_unchanged=len(videos) - len(scored))

@@ -20,9 +20,9 @@ from upath import UPath
 
 from erf_tfd.datasets.inputs import Video
 from erf_tfd.feature_cache.keys import EXTRACTION_VERSION
-from erf_tfd.outputs.tables import RESULT_FIGURES, SEGMENTS_SCHEMA, Outcome
+from erf_tfd.outputs.tables import SEGMENTS_SCHEMA, Outcome
 from erf_tfd.parallel import in_threads
-from erf_tfd.result import Result, Segment
+from erf_tfd.result import RESULT_FIGURES, Result, Segment
 from erf_tfd.storage import N_READERS, RANDOM_NAME, list_folder, remove, write_atomically
 
 FOLDER, REPORTED_FILE = "journal", "reported.parquet"
@@ -33,6 +33,8 @@ SCHEMA = pa.schema(
         ("finished_at", pa.timestamp("ms", "UTC")),
         *((name, pa.float64()) for name in RESULT_FIGURES),
         ("notes", pa.list_(pa.string())),
+        ("timeline", pa.list_(pa.string())),
+        ("thumbnails", pa.list_(pa.binary())),
         ("segments", pa.list_(pa.struct(SEGMENTS_SCHEMA.remove(0)))),
         *((name, pa.large_list(pa.float64())) for name in PROPOSAL_COLUMNS),
     ],
@@ -118,4 +120,6 @@ def _outcome(video: Video, row: dict[str, Any], is_new: bool) -> Outcome:
         segments=tuple(Segment(**segment) for segment in row["segments"]),
         notes=tuple(row["notes"]),
     )
-    return Outcome(video, result, row["error"], False, row["finished_at"], row["retry"], is_new)
+    kept = {name: row[name] for name in ("error", "finished_at", "retry")}
+    kept |= {name: tuple(row[name]) for name in ("timeline", "thumbnails")}
+    return Outcome(video, result, extracted=False, is_new=is_new, **kept)

@@ -17,8 +17,16 @@ from erf_tfd.outputs.submission import (
     own_format,
     pack,
 )
-from erf_tfd.outputs.tables import Outcome, as_csv, as_parquet, results_table, segments_table
-from erf_tfd.result import Segment
+from erf_tfd.outputs.tables import (
+    Outcome,
+    as_csv,
+    as_parquet,
+    most_suspicious,
+    results_table,
+    segments_table,
+)
+from erf_tfd.report.page import REPORT_FILE, render
+from erf_tfd.result import Segment, Verdict
 from erf_tfd.storage import remove, write_atomically
 
 RUN_FILE = "run.json"
@@ -44,6 +52,7 @@ class Counts:
 @dataclass(frozen=True)
 class Suspect:
     video: str
+    verdict: Verdict
     fake_probability: float
     segments: tuple[Segment, ...]
 
@@ -55,7 +64,7 @@ class Summary:
     """The first few videos that failed, each with its cause."""
     verdicts: dict[str, int] = field(default_factory=dict)
     suspects: list[Suspect] = field(default_factory=list)
-    """The few likeliest fakes."""
+    """The few most suspicious videos, flagged or not."""
     files: list[str] = field(default_factory=list)
     skipped_submission: str | None = None
     """Why the default format could not hold the videos' names."""
@@ -74,14 +83,14 @@ def write_run(
     submission: SubmissionChoice | None,
     probabilities_file: str,
 ) -> Summary:
-    """`description` opens `run.json`, and has the `model_id`."""
+    """`description` opens `run.json`, and tells the report of the model and the inputs."""
     results = results_table(outcomes, description["model_id"])
     contents = {
         "results.parquet": as_parquet(results),
         "results.csv": as_csv(results),
         "segments.parquet": as_parquet(segments_table(outcomes)),
     }
-    obstacle = None
+    obstacle, predictions = None, {}
     own = {own_format(outcome.video.layout) for outcome in outcomes}
     chosen = submission or ("av1m" if own == {"av1m"} else "ddl-av")
     if chosen != "none":
@@ -100,6 +109,7 @@ def write_run(
         "submission": chosen if SUBMISSION_FILE in contents else "none",
         "counts": asdict(counts),
     }
+    contents[REPORT_FILE] = render(out, outcomes, run, predictions)
     contents[RUN_FILE] = json.dumps(run, indent=1).encode() + b"\n"
 
     # All is ready before any file is replaced, and `run.json` goes last.
@@ -110,15 +120,15 @@ def write_run(
     if obstacle and submission:
         raise UsageError(f"the results are in {out}, but no {chosen} submission: {obstacle}")
 
-    fakes = [outcome for outcome in outcomes if outcome.result.verdict == "fake"]
     suspects = [
-        Suspect(o.video.name, o.result.fake_probability or 0, o.result.segments) for o in fakes
+        Suspect(o.video.name, o.result.verdict, o.result.fake_probability or 0, o.result.segments)
+        for o in most_suspicious(outcomes, N_LISTED)
     ]
     return Summary(
         counts,
         list_failures(outcomes),
         {v: sum(o.result.verdict == v for o in outcomes) for v in ("fake", "real", "unknown")},
-        sorted(suspects, key=lambda suspect: -suspect.fake_probability)[:N_LISTED],
+        suspects,
         list(contents),
         obstacle,
     )

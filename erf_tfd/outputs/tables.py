@@ -1,5 +1,6 @@
 """`results` and `segments`."""
 
+import heapq
 import io
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -11,17 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from erf_tfd.datasets.inputs import Video
-from erf_tfd.result import Result
+from erf_tfd.result import RESULT_FIGURES, Result
 from erf_tfd.storage import printable
 
 FORMAT_METADATA = {"erf_tfd.results_format": "1"}
-RESULT_FIGURES = (
-    "fake_probability",
-    "audio_probability",
-    "visual_probability",
-    "fully_fake_probability",
-    "duration_seconds",
-)
 RESULTS_SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in ("video", "source", "model_id")),
@@ -57,6 +51,15 @@ class Outcome:
     """Why the next run is to try this video again, unasked."""
     is_new: bool = True
     """No finished run has reported it yet."""
+    timeline: tuple[str, ...] = ()
+    """The frame scores, as the report draws them."""
+    thumbnails: tuple[bytes, ...] = ()
+    """Once they are made, a JPEG or no bytes for each segment."""
+
+
+def most_suspicious(outcomes: Sequence[Outcome], n_most: int) -> list[Outcome]:
+    scored = (outcome for outcome in outcomes if outcome.result.fake_probability is not None)
+    return heapq.nlargest(n_most, scored, key=lambda outcome: outcome.result.fake_probability or 0)
 
 
 def results_table(outcomes: Sequence[Outcome], model_id: str) -> pa.Table:
@@ -68,10 +71,7 @@ def results_table(outcomes: Sequence[Outcome], model_id: str) -> pa.Table:
             "scored_at": outcome.finished_at,
             "status": "failed" if outcome.error else "ok",
             "error": outcome.error,
-            "verdict": outcome.result.verdict,
-            **{name: getattr(outcome.result, name) for name in RESULT_FIGURES},
-            "n_segments": len(outcome.result.segments),
-            "notes": "; ".join(outcome.result.notes),
+            **outcome.result.to_dict(),
         }
         for outcome in outcomes
     ]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from erf_tfd.outputs.run import Counts
-from erf_tfd.outputs.tables import Outcome
+from erf_tfd.outputs.tables import Outcome, most_suspicious
 
 MOST_ROWS = 1000
 MOST_FAILURES = 50
@@ -26,14 +26,13 @@ def publish(outcomes: Sequence[Outcome]) -> None:
         *(f"- {_inert(f'{o.video.name}: {o.error}')}" for o in failed[:MOST_FAILURES]),
     ]
     create_markdown_artifact("\n".join(lines), key="erf-tfd-summary")
-    flagged.sort(key=lambda outcome: -(outcome.result.fake_probability or 0))
     rows = [
         {
             "video": _inert(outcome.video.name),
             "fake_probability": round(outcome.result.fake_probability or 0, 4),
             "n_segments": len(outcome.result.segments),
         }
-        for outcome in flagged[:MOST_ROWS]
+        for outcome in most_suspicious(flagged, MOST_ROWS)
     ]
     create_table_artifact(rows, key="erf-tfd-newly-flagged")
 

@@ -16,6 +16,7 @@ from erf_tfd.extraction import Extractor
 from erf_tfd.hardware import DeviceChoice
 from erf_tfd.outputs.journal import Journal
 from erf_tfd.outputs.tables import Outcome, Retry
+from erf_tfd.report.timeline import sketch
 from erf_tfd.result import Result
 from erf_tfd.storage import Location, locate, printable
 from erf_tfd.tasks.stages import TaskStopwatch, extraction_task
@@ -72,12 +73,16 @@ class Worker:
         for video, extraction in zip(videos, extractions, strict=True):
             error = extraction.error
             result = Result() if error else next(scored, Result())
-            result = replace(result, frame_scores=None)  # No output has them, and they add up.
-            retry = _retry(video, error)
-            cause = printable(str(error)) if error else None
-            outcomes.append(
-                Outcome(video, result, cause, extraction.fresh, datetime.now(UTC), retry)
+            outcome = Outcome(
+                video,
+                replace(result, frame_scores=None),  # In full, they would add up.
+                printable(str(error)) if error else None,
+                extraction.fresh,
+                datetime.now(UTC),
+                _retry(video, error),
+                timeline=sketch(result.frame_scores),
             )
+            outcomes.append(outcome)
         if self.job.journal:
             self.job.journal.add(outcomes)
         return outcomes, dict(stopwatch.seconds)

@@ -1,6 +1,9 @@
 """A small model and folders of tiny clips, so that whole runs are quick."""
 
+import base64
+import gzip
 import json
+import re
 
 import pandas as pd
 from upath import UPath
@@ -29,6 +32,13 @@ def read_run(out):
 
 def read_results(out):
     return pd.read_parquet(f"{out}/results.parquet").set_index("video")
+
+
+def assert_previews(out):
+    """The report has every video's timeline, and a thumbnail."""
+    [block] = re.findall(rb'id="details-0">([^<]*)', (out / "report.html").read_bytes())
+    details = json.loads(gzip.decompress(base64.b64decode(block)))
+    assert details and all(any(d["timeline"]) and any(d["thumbnails"]) for d in details)
 
 
 def assert_same_results(first, second):

@@ -7,7 +7,7 @@ from distributed import Client
 
 from erf_tfd import UsageError
 from tests.commands import command
-from tests.scale.runs import assert_same_results, read_run
+from tests.scale.runs import assert_previews, assert_same_results, read_run
 from tests.servers import free_port, running, wait_for
 
 LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
@@ -42,6 +42,7 @@ def test_a_cluster_that_loses_a_worker_gives_a_local_runs_results(
         assert list(client.run(eval, COUNT_LOADS).values()) == [1]
     assert read_run(out)["device"] == "dask"
     assert_same_results(out, unbroken)
+    assert_previews(out)
 
 
 def test_a_wrong_address_is_named(flows, model, many, tmp_path):

@@ -12,7 +12,13 @@ import pytest
 from erf_tfd import ErfTfdError
 from erf_tfd.media import isolation
 from tests.commands import command
-from tests.scale.runs import assert_same_results, read_results, read_run, write_videos
+from tests.scale.runs import (
+    assert_previews,
+    assert_same_results,
+    read_results,
+    read_run,
+    write_videos,
+)
 from tests.servers import running, wait_for
 
 
@@ -35,6 +41,7 @@ def test_a_stopped_run_leaves_no_process_and_is_finished_by_the_next(
     n_done = len(pd.read_parquet(tmp_path / "journal"))
     flows.score([many], tmp_path, model)
     assert 0 < read_run(tmp_path)["scored"] == 24 - n_done
+    assert_previews(tmp_path)
     assert_same_results(tmp_path, unbroken)
 
 

@@ -15,7 +15,7 @@ from erf_tfd.datasets.inputs import list_videos
 from erf_tfd.datasets.inventory import Inventory
 from erf_tfd.storage import STORAGE_ERRORS, locate, locate_existing, without_credentials
 from tests.commands import run
-from tests.scale.runs import assert_same_results, read_run
+from tests.scale.runs import assert_previews, assert_same_results, read_run
 from tests.servers import free_ports, running, wait_for
 
 KEY, SECRET = "testkey", "very/secret+words"
@@ -93,8 +93,11 @@ def test_a_run_wholly_on_s3_outlasts_a_restart(
     # The same process sees a new object, and the command works as the flow does.
     bucket.fs.put(f"{many}/001.mp4", "bucket/videos/new #1.mp4")
     bucket.fs.put(f"{many}/001.mp4", "bucket/videos/000.mp4")
-    summary = flows.score(["s3://bucket/videos"], **places)
+    summary = flows.score(["s3://bucket/videos"], export=["vtt", "wav"], **places)
     assert (summary.counts.extracted, summary.n_unchanged) == (2, 23)
+    exported = {path.name for path in (bucket / "out/flagged").iterdir() if "new #1" in path.name}
+    assert {name[-4:] for name in exported} == {".vtt", ".wav"}
+    assert_previews(locate(places["out"]))
     done = run("cache", "prune", places["cache"], "--yes")
     assert done.stdout.count("rows are orphans") == 2
     stored = prefect_api.post("/flow_runs/filter").text + prefect_api.post("/logs/filter").text

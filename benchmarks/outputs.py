@@ -1,0 +1,157 @@
+"""The report and `evaluate` at the size of a whole test set, on made-up results.
+
+python benchmarks/outputs.py report [--videos 100000]
+python benchmarks/outputs.py evaluate [--videos 111150]
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import typer
+from playwright.sync_api import sync_playwright
+from scipy.special import expit
+from upath import UPath
+
+from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES
+from erf_tfd.datasets.inputs import Video
+from erf_tfd.datasets.labels import DDL_AV_GENUINE
+from erf_tfd.forge.writer import encode_mp4
+from erf_tfd.media.source import Source
+from erf_tfd.outputs.run import write_run
+from erf_tfd.outputs.tables import Outcome
+from erf_tfd.report.page import REPORT_FILE, render
+from erf_tfd.report.thumbnails import add_thumbnails
+from erf_tfd.report.timeline import sketch
+from erf_tfd.result import FrameScores, Result, Segment
+from erf_tfd.sample import make_streams
+
+SECONDS, N_PROPOSALS, SHARE_FAKE = 7.0, 100, 0.75
+DESCRIPTION = {
+    "model_id": "made-up",
+    "model": "shipped",
+    "shipped_weights": True,
+    "threshold": 0.5,
+    "inputs": ["made-up"],
+}
+# A process starts with its parent's peak memory, so the one that is measured has a small parent.
+MEASURED = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9)
+"""
+app = typer.Typer()
+
+
+@contextmanager
+def timed(title: str) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    print(f"{title}: {time.perf_counter() - started:.2f} s", flush=True)
+
+
+def make_up(folder: Path, n_videos: int) -> Iterator[tuple[Outcome, dict]]:
+    """Each video's outcome and its label. Noise keeps them from compressing too well."""
+    rng, times = np.random.default_rng(0), np.arange(SECONDS * FRAME_RATE_HZ) / FRAME_RATE_HZ
+    for _ in range(n_videos):
+        is_fake = rng.random() < SHARE_FAKE
+        kind = "fake_audio_fake_visual" if is_fake else DDL_AV_GENUINE
+        name, probability = f"{kind}/{rng.bytes(16).hex()}.mp4", expit(rng.normal(4 * is_fake - 2))
+        starts = rng.uniform(0, SECONDS - 1, N_PROPOSALS)
+        spans = np.column_stack([starts, starts + rng.uniform(0.2, 1, N_PROPOSALS)])
+        proposals = np.column_stack([np.sort(rng.random(N_PROPOSALS))[::-1], spans])
+        inside = (spans[:2, :1] < times) & (times < spans[:2, 1:])
+        audio, visual = expit(rng.normal(6 * inside - 3))
+        best = zip(MODALITIES, proposals[:2].tolist(), strict=True)
+        segments = tuple(Segment(m, start, end, score) for m, (score, start, end) in best)
+        result = Result(
+            "fake" if probability > 0.5 else "real",
+            *(float(probability * share) for share in (1, 1, rng.random(), 0)),
+            SECONDS,
+            segments * bool(probability > 0.5),
+            proposals=proposals,
+        )
+        video = Video(Source(UPath(folder / name)), name, name, "ddl-av")
+        timeline = sketch(FrameScores(audio, visual, audio))
+        truth = (spans[:2] + rng.uniform(0, 0.05, (2, 2))).round(3).tolist()
+        label = {"file": name, "modify_type": kind}
+        for modality, span in zip(MODALITIES, truth, strict=True):
+            label[f"{modality}_fake_segments"] = [span] * is_fake
+        yield Outcome(video, result, None, True, datetime.now(UTC), timeline=timeline), label
+
+
+@app.command()
+def report(videos: int = 100_000) -> None:
+    """Every video's file is the sample, so the thumbnails are really decoded."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (clip := UPath(scratch, "clip.mp4")).write_bytes(encode_mp4(*make_streams({})))
+        outcomes = [
+            replace(outcome, video=replace(outcome.video, source=Source(clip)))
+            if outcome.result.fake_probability > 0.98
+            else outcome
+            for outcome, _ in make_up(Path(scratch), videos)
+        ]
+        print(f"{videos} videos, {sum(o.result.verdict == 'fake' for o in outcomes)} flagged")
+        with timed("thumbnails, on one core"):
+            outcomes = add_thumbnails(outcomes, workers=1)
+        run = DESCRIPTION | {"counts": {"videos": videos}, "erf_tfd_version": ""}
+        with timed("writing"):
+            content = render(UPath(scratch), outcomes, run, (o.video.name for o in outcomes))
+            (path := Path(scratch, REPORT_FILE)).write_bytes(content)
+        print(f"size: {len(content) / 1e6:.1f} MB")
+        browse(path, outcomes[-1].video.name)
+
+
+def browse(path: Path, name: str) -> None:
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        with timed("opening, until the first timeline shows"):
+            page.goto(path.as_uri())
+            page.locator(".timeline").wait_for()
+        with timed("sorting by name"):
+            page.locator("th.name button").click()
+        with timed("finding one video"):
+            page.locator("#search").fill(name)
+            page.locator("#detail h2", has_text=name).wait_for()
+
+
+@app.command()
+def evaluate(videos: int = 111_150) -> None:
+    """The whole command on a run's folder, with the labels in one file and in DDL-AV's layout."""
+    with tempfile.TemporaryDirectory() as scratch:
+        root, out, listed = (Path(scratch, name) for name in ("set", "out", "labels.json"))
+        outcomes, labels = zip(*make_up(root / "val_data", videos), strict=True)
+        write_run(UPath(out), outcomes, DESCRIPTION, "ddl-av", "prediction.txt")
+        del outcomes
+        listed.write_text(json.dumps(labels))
+        for label in labels:
+            files = {root / "val_data" / label["file"]: ""}
+            if label["modify_type"] != DDL_AV_GENUINE:
+                files[root / "val_metadata_workshop" / f"{label['file']}.json"] = json.dumps(label)
+            for path, text in files.items():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text)
+        for title, place in {"one label file": listed, "a label file a video": root}.items():
+            command = [
+                Path(sys.executable).with_name("erf-tfd"),
+                "evaluate",
+                out,
+                "--labels",
+                place,
+            ]
+            with timed(f"{videos} videos of {N_PROPOSALS} proposals, {title}"):
+                peak = subprocess.check_output([sys.executable, "-c", MEASURED, *command])
+            print(f"peak memory: {float(peak):.2f} GB")
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,145 @@
+"""The commands that make a model, and measure one."""
+
+import json
+import os
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from erf_tfd.cli.options import (
+    Cache,
+    Device,
+    Face,
+    Model,
+    Out,
+    Workers,
+)
+from erf_tfd.cli.steps import announce, finish, require, require_videos
+
+
+def forge(
+    genuine: Annotated[
+        list[str], Argument(metavar="GENUINE...", help="Genuine videos, speech and portraits.")
+    ],
+    out: Out,
+    clips: Annotated[int, Option(min=1, metavar="N", help="How many, in all splits.")] = 1000,
+    seed: Annotated[int, Option(min=0, metavar="N")] = 0,
+    workers: Workers = None,
+) -> None:
+    """Make a labelled set of forgeries, in the DDL-AV layout.
+
+    \b
+    Example:
+      erf-tfd forge recordings/ --out forged/ --clips 5000
+    """
+    require(genuine)
+    from erf_tfd.forge.dataset import forge_dataset
+    from erf_tfd.storage import locate
+
+    sizes = forge_dataset([locate(given) for given in genuine], locate(out), clips, seed, workers)
+    print(f"{out} has {', '.join(f'{n} {split}' for split, n in sizes.items())} clips.")
+
+
+def train(
+    dataset: Annotated[str, Argument(help="A data set's root, or a CSV file of labels.")],
+    out: Out,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="base or paper. [default: base]")
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="DIR", help="A model to fine-tune, or the word shipped.")
+    ] = None,
+    config: Annotated[str | None, Option(metavar="FILE", help="Changed settings, in TOML.")] = None,
+    cache: Annotated[str | None, Option(metavar="URL", help="[default: DIR/cache]")] = None,
+    device: Device = "auto",
+    skip_faulty: Annotated[
+        bool, Option("--skip-faulty", help="Leave out clips whose file or label is at fault.")
+    ] = False,
+) -> None:
+    """Train a model on a labelled data set. Run again, it goes on where it stopped.
+
+    \b
+    Examples:
+      erf-tfd train forged/ --out model/
+      erf-tfd train labels.csv --model shipped --out tuned/
+    """
+    require([dataset])
+    announce()
+    from erf_tfd import flows, terminal
+
+    arguments = (dataset, out, preset, model, config, cache, device, skip_faulty)
+    if int(os.environ.get("RANK", 0)):  # Under torchrun, only the first process reports.
+        flows.train.fn(*arguments)
+        return
+    metrics = flows.train(*arguments)
+    print(f"The model is in {out}. On the validation clips, which also chose its epoch:")
+    terminal.print_metrics(metrics)
+
+
+def calibrate(
+    genuine: Annotated[
+        list[str], Argument(metavar="GENUINE...", help="Genuine videos like those to be scored.")
+    ],
+    out: Out,
+    model: Model = None,
+    false_alarms: Annotated[
+        float, Option(metavar="RATE", help="The share of genuine videos that may be flagged.")
+    ] = 0.01,
+    cache: Cache = None,
+    face: Face = "auto",
+    device: Device = "auto",
+    workers: Workers = None,
+) -> None:
+    """Copy a model, with its threshold set on your own genuine footage.
+
+    \b
+    Example:
+      erf-tfd calibrate our-archive/ --out model/ --false-alarms 0.01
+    """
+    require_videos(genuine)
+    announce()
+    from erf_tfd import flows, terminal
+
+    done = flows.calibrate([*genuine], out, model, false_alarms, cache, face, device, workers)
+    terminal.print_threshold(done.threshold, done.former_threshold)
+    finish(done.summary, out)
+
+
+def evaluate(
+    predictions: Annotated[
+        str, Argument(help="A run's folder, a submission zip, or a folder with its two files.")
+    ],
+    labels: Annotated[str, Option(metavar="DATASET", help="A data set's root or label file.")],
+    protocol: Annotated[
+        Literal["ddl-av", "av1m", "lav-df"] | None,
+        Option(help="[default: the data set's own]"),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        Option(min=0, max=1, metavar="P", help="For accuracy to F1. [default: the run's, or 0.5]"),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Also by modality, length or a label's column. Repeatable."),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Measure predictions against labels: AUC, AP, AR and the final score.
+
+    Given a run's folder, it adds the curves and the true segments to the report.
+
+    \b
+    Examples:
+      erf-tfd evaluate results/ --labels forged/ --by modality
+      erf-tfd evaluate submission.zip --labels val_metadata.json --json
+    """
+    require([predictions, labels])
+    from erf_tfd import terminal
+    from erf_tfd.evaluation.evaluate import evaluate
+    from erf_tfd.storage import locate
+
+    metrics = evaluate(locate(predictions), locate(labels), protocol, threshold, by or ())
+    if as_json:
+        print(json.dumps(metrics))
+    else:
+        terminal.print_metrics(metrics)

@@ -1,0 +1,57 @@
+"""The arguments and options that several commands take."""
+
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+
+class Export(StrEnum):
+    """Typer takes a repeated choice only as an enum."""
+
+    vtt = "vtt"
+    wav = "wav"
+
+
+def export_names(chosen: list[Export] | None) -> list[Any]:
+    return [choice.value for choice in chosen or ()]
+
+
+Inputs = Annotated[
+    list[str],
+    Argument(metavar="INPUT...", help="Files, folders, a data set's root, or a text or CSV list."),
+]
+Out = Annotated[str, Option(metavar="DIR", help="The folder to write.")]
+Model = Annotated[
+    str | None, Option(metavar="DIR", help="A model folder. [default: the shipped model]")
+]
+Cache = Annotated[
+    str | None, Option(metavar="URL", help="The feature cache, or none. [default: DIR/cache]")
+]
+Split = Annotated[
+    str | None, Option(metavar="NAME", help="One split of a data set. [default: all]")
+]
+Face = Annotated[
+    Literal["auto", "whole", "track"],
+    Option(help="Use whole frames, or follow the main face. auto uses face crops whole."),
+]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes a GPU if there is one.")]
+Workers = Annotated[
+    int | None, Option(min=1, metavar="N", help="How many at once. [default: one for each core]")
+]
+Dask = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Do the work on this Dask scheduler's cluster.")
+]
+Submission = Literal["ddl-av", "av1m", "none"]
+CacheUrl = Annotated[str, Argument(metavar="URL", help="The feature cache.")]
+Threshold = Annotated[
+    float | None,
+    Option(min=0, max=1, metavar="P", help="A video is fake above this. [default: the model's]"),
+]
+Exports = Annotated[
+    list[Export] | None,
+    Option(
+        metavar="vtt|wav",
+        help="Also write the flagged segments as subtitles, or their sound. Repeatable.",
+    ),
+]

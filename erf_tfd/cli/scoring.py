@@ -1,0 +1,142 @@
+"""The commands that take videos through the model."""
+
+from typing import Annotated
+
+from typer import Option
+
+from erf_tfd.cli.options import (
+    Cache,
+    Dask,
+    Device,
+    Exports,
+    Face,
+    Inputs,
+    Model,
+    Out,
+    Split,
+    Submission,
+    Threshold,
+    Workers,
+    export_names,
+)
+from erf_tfd.cli.steps import announce, finish, require, require_videos
+
+
+def score(
+    inputs: Inputs,
+    out: Out,
+    model: Model = None,
+    cache: Cache = None,
+    split: Split = None,
+    submission: Annotated[
+        Submission | None, Option(help="[default: the data set's own format, else ddl-av]")
+    ] = None,
+    prediction_file: Annotated[
+        str, Option(metavar="NAME", help="The name of the submission's text file.")
+    ] = "prediction.txt",
+    face: Face = "auto",
+    threshold: Threshold = None,
+    device: Device = "auto",
+    workers: Workers = None,
+    dask: Dask = None,
+    retry_failed: Annotated[
+        bool, Option("--retry-failed", help="Try again the videos that were unreadable before.")
+    ] = False,
+    export: Exports = None,
+) -> None:
+    """Score videos, and write a report, tables and a submission. Run again, it does what is new.
+
+    \b
+    Examples:
+      erf-tfd score interview.mp4 --out results/
+      erf-tfd score videos/ --out results/ --export vtt --export wav
+      erf-tfd score s3://bucket/new --out s3://bucket/results
+    """
+    require_videos(inputs)
+    announce()
+    from erf_tfd import flows
+
+    summary = flows.score(
+        [*inputs],
+        out,
+        model,
+        cache,
+        split,
+        submission,
+        prediction_file,
+        face,
+        threshold,
+        device,
+        workers,
+        dask,
+        retry_failed,
+        export_names(export),
+    )
+    finish(summary, out)
+
+
+def schedule(
+    inputs: Inputs,
+    out: Out,
+    cron: Annotated[str, Option(metavar="EXPRESSION", help="When to score.")],
+    timezone: Annotated[str, Option(metavar="NAME", help="Such as Europe/Paris.")] = "UTC",
+    model: Model = None,
+    cache: Cache = None,
+    split: Split = None,
+    submission: Submission = "none",
+    face: Face = "auto",
+    threshold: Threshold = None,
+    device: Device = "auto",
+    workers: Workers = None,
+    dask: Dask = None,
+    export: Exports = None,
+) -> None:
+    """Score what is new at set times, through the Prefect server at PREFECT_API_URL.
+
+    \b
+    Example:
+      erf-tfd schedule s3://bucket/new --out results/ --cron '0 2 * * *'
+    """
+    require(inputs)
+    from erf_tfd import flows
+
+    flows.schedule(
+        inputs,
+        out,
+        cron,
+        timezone,
+        model=model,
+        cache=cache,
+        split=split,
+        submission=submission,
+        face=face,
+        threshold=threshold,
+        device=device,
+        workers=workers,
+        dask=dask,
+        export=export_names(export),
+    )
+
+
+def extract(
+    inputs: Inputs,
+    cache: Annotated[str, Option(metavar="URL", help="The feature cache to fill.")],
+    model: Model = None,
+    split: Split = None,
+    face: Face = "auto",
+    device: Device = "auto",
+    workers: Workers = None,
+    dask: Dask = None,
+) -> None:
+    """Cache videos' features, without scoring them.
+
+    \b
+    Example:
+      erf-tfd extract videos/ --cache features/
+    """
+    require_videos(inputs)
+    announce()
+    from erf_tfd import flows
+
+    summary = flows.extract([*inputs], cache, model, split, face, device, workers, dask)
+    finish(summary, cache)

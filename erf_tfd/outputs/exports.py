@@ -1,0 +1,129 @@
+"""Flagged segments for other tools: WebVTT for players, and the sound as WAV files."""
+
+import hashlib
+import io
+import re
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from functools import partial
+from threading import Event
+from typing import Literal
+
+import soundfile
+from upath import UPath
+
+from erf_tfd.clock import SAMPLE_RATE_HZ
+from erf_tfd.datasets.inputs import Video
+from erf_tfd.errors import UsageError
+from erf_tfd.media.isolation import decode_apart
+from erf_tfd.media.sound import Sound
+from erf_tfd.media.source import Source
+from erf_tfd.outputs.rereading import reread
+from erf_tfd.outputs.tables import Outcome
+from erf_tfd.parallel import in_threads
+from erf_tfd.progress import track
+from erf_tfd.result import Segment
+from erf_tfd.segments.notes import STREAM_NAMES
+from erf_tfd.storage import N_READERS, remove, write_atomically
+
+Export = Literal["vtt", "wav"]
+FOLDER = "flagged"
+OWN_ENDING = re.compile(r"\.flagged(\.vtt|-\d+\.\d{3}-\d+\.\d{3}s\.wav)$")
+LONGEST_NAME_BYTES = 180
+
+
+def without_exports(videos: Sequence[Video], out: UPath) -> list[Video]:
+    """A run's folder may lie within its input, where the next run would find the WAV files."""
+    folder = f"{(out / FOLDER).path}/"
+    kept = [
+        video
+        for video in videos
+        if not ((path := video.source.path.path).startswith(folder) and OWN_ENDING.search(path))
+    ]
+    if not kept:
+        raise UsageError(f"the inputs are all exports of {out}: score them into another folder")
+    return kept
+
+
+def write_exports(
+    out: UPath, outcomes: Sequence[Outcome], formats: Collection[Export], workers: int | None = None
+) -> list[str]:
+    """Write what is asked for and missing, remove what no longer holds, and say what is there."""
+    folder = out / FOLDER
+    present = {path[len(folder.path) + 1 :] for path in folder.fs.find(folder.path)}
+    present = set(filter(OWN_ENDING.search, present))
+    flagged = [o for o in outcomes if o.result.segments] if formats or present else []
+    valid = {name for o in flagged if not o.is_new for name in (_vtt_name(o), *_wav_names(o))}
+    for name in present - valid:
+        remove(folder / name)
+    present &= valid
+
+    if "vtt" in formats:
+        waiting = [outcome for outcome in flagged if _vtt_name(outcome) not in present]
+        written = in_threads(partial(_write_vtt, folder), waiting, N_READERS)
+        present.update(track(written, "WebVTT files", len(waiting), quiet_if_brief=True))
+    if "wav" in formats:
+        waiting = [outcome for outcome in flagged if _wav_names(outcome).keys() - present]
+        for names in reread(partial(_write_wavs, folder), waiting, "WAV files", workers):
+            present.update(names or ())
+    return [f"{FOLDER}/"] if present else []
+
+
+def as_vtt(segments: Sequence[Segment]) -> bytes:
+    cues = (
+        f"{_timestamp(segment.start_seconds)} --> {_timestamp(segment.end_seconds)}\n"
+        f"The {STREAM_NAMES[segment.modality]} may be forged (score {segment.score:.2f})\n"
+        for segment in segments
+    )
+    return "\n".join(["WEBVTT\n", *cues]).encode()
+
+
+def _timestamp(seconds: float) -> str:
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
+
+
+def _write_vtt(folder: UPath, outcome: Outcome) -> str:
+    write_atomically(folder / (name := _vtt_name(outcome)), as_vtt(outcome.result.segments))
+    return name
+
+
+def _write_wavs(folder: UPath, source: Source, outcome: Outcome, stop: Event) -> list[str]:
+    """A stream's segments are in order and apart, so one pass over the sound serves them all."""
+    with closing(decode_apart(Sound(source), stop)) as blocks:  # type: ignore[type-var]
+        runs = (block.values.ravel() for block in blocks)
+        position, samples = 0, next(runs, None)
+        for name, segment in (names := _wav_names(outcome)).items():
+            first = round(segment.start_seconds * SAMPLE_RATE_HZ)
+            last = round(segment.end_seconds * SAMPLE_RATE_HZ)
+            file = io.BytesIO()
+            with soundfile.SoundFile(file, "w", SAMPLE_RATE_HZ, 1, "PCM_16", format="WAV") as wav:
+                while samples is not None:
+                    wav.write(samples[max(0, first - position) : last - position])
+                    if position + len(samples) >= last:
+                        break
+                    position, samples = position + len(samples), next(runs, None)
+            write_atomically(folder / name, file.getbuffer())
+    return [*names]
+
+
+def _vtt_name(outcome: Outcome) -> str:
+    return f"{_safe(outcome.video.name)}.flagged.vtt"
+
+
+def _wav_names(outcome: Outcome) -> dict[str, Segment]:
+    stem = _safe(outcome.video.name)
+    return {
+        f"{stem}.flagged-{segment.start_seconds:.3f}-{segment.end_seconds:.3f}s.wav": segment
+        for segment in outcome.result.segments
+        if segment.modality == "audio"
+    }
+
+
+def _safe(name: str) -> str:
+    """A path that stays in its folder on any system. A digest keeps changed names distinct."""
+    parts = (
+        re.sub(r'[\x00-\x1f\x7f<>:"\\|?*]|^[.\-]|[. ]$', "_", part) for part in name.split("/")
+    )
+    safe = "/".join(p.encode()[:LONGEST_NAME_BYTES].decode(errors="ignore") for p in parts if p)
+    return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"

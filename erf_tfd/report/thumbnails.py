@@ -1,0 +1,39 @@
+"""Choose the videos and segments that get a thumbnail.
+
+A thumbnail takes a second decode, so their number does not grow with the run. For any other
+segment, the page shows a frame of the source file itself.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from threading import Event
+
+from erf_tfd.media.isolation import iterate_apart
+from erf_tfd.media.source import Source
+from erf_tfd.outputs.rereading import reread
+from erf_tfd.outputs.tables import Outcome, most_suspicious
+from erf_tfd.report.stills import stills
+
+MOST_VIDEOS = 200
+MOST_SEGMENTS = 6
+
+
+def add_thumbnails(outcomes: Sequence[Outcome], workers: int | None = None) -> list[Outcome]:
+    """To the likeliest fakes that lack them. Videos that are no longer among those lose theirs."""
+    chosen = [o for o in most_suspicious(outcomes, MOST_VIDEOS) if o.result.segments]
+    waiting = [outcome for outcome in chosen if not outcome.thumbnails]
+    kept = {id(outcome): outcome.thumbnails for outcome in chosen}
+    for outcome, made in zip(waiting, reread(_make, waiting, "Thumbnails", workers), strict=True):
+        kept[id(outcome)] = made or ()
+    return [
+        replace(o, thumbnails=kept.get(id(o), ())) if o.thumbnails or id(o) in kept else o
+        for o in outcomes
+    ]
+
+
+def _make(source: Source, outcome: Outcome, stop: Event) -> tuple[bytes, ...]:
+    segments = outcome.result.segments
+    best = sorted(segments, key=lambda segment: -segment.score)[:MOST_SEGMENTS]
+    middles = {segment: (segment.start_seconds + segment.end_seconds) / 2 for segment in best}
+    found = dict(filter(None, iterate_apart(stills, source.path, [*middles.values()], stop=stop)))
+    return tuple(found.get(middles[s], b"") if s in middles else b"" for s in segments)

@@ -1,0 +1,62 @@
+"""Timelines and thumbnails."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from upath import UPath
+
+from erf_tfd.outputs.journal import Journal
+from erf_tfd.report import thumbnails
+from erf_tfd.report.stills import stills
+from erf_tfd.report.thumbnails import add_thumbnails
+from erf_tfd.report.timeline import sketch
+from erf_tfd.result import FrameScores
+from tests.files import EVENT, write_media
+from tests.outcomes import make_outcome
+
+
+def brightness(jpeg):
+    return Image.open(io.BytesIO(jpeg)).convert("L").getpixel((8, 8))
+
+
+def test_one_forged_frame_shows_in_an_hour():
+    scores = np.zeros(90_000)
+    scores[45_000], scores[:1500] = 1, np.nan
+    audio, visual = sketch(FrameScores(scores, scores * np.nan, scores))
+    assert (audio, visual) == (" " * 10 + "0" * 290 + "X" + "0" * 299, " " * 600)
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts", "avi"])
+def test_a_still_is_of_its_moment_with_or_without_seeking(tmp_path, suffix):
+    path = write_media(
+        tmp_path / f"a.{suffix}",
+        frame_times=tuple(np.arange(1000) / 25),
+        draw=lambda seconds: np.full((16, 16, 3), 40 * (int(2 * seconds + 1e-6) % 7), np.uint8),
+        video_codec="mpeg4" if suffix == "avi" else "h264",
+        sound_spans=(),
+    )
+    found = dict(filter(None, stills(UPath(path), [37.25, 0.75, 19.75, 20.25, 99])))
+    levels = {moment: round(brightness(jpeg) / 40) for moment, jpeg in found.items()}
+    assert levels == {0.75: 1, 19.75: 4, 20.25: 5, 37.25: 4}
+
+
+def test_only_the_likeliest_fakes_are_decoded_again_and_only_once(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(thumbnails, "MOST_VIDEOS", 1)
+    path, spans = write_media(tmp_path / "a.mp4"), [("audio", 0.1, 0.3), ("visual", *EVENT)]
+    missing = [make_outcome(tmp_path / "b.mp4", 0.6, spans), make_outcome(tmp_path / "c.mp4", 0.1)]
+    outcomes = add_thumbnails([*missing, make_outcome(path, 0.9, spans)], 1)
+    shown = [[brightness(jpeg) > 200 for jpeg in outcome.thumbnails] for outcome in outcomes]
+    assert shown == [[], [], [False, True]]
+
+    (journal := Journal(UPath(tmp_path), "x")).add(outcomes)
+    path.unlink()
+    again = add_thumbnails(journal.read([outcome.video for outcome in outcomes]), 1)
+    assert (again[2].thumbnails, again[2].timeline) == (
+        outcomes[2].thumbnails,
+        outcomes[2].timeline,
+    )
+    assert not capsys.readouterr().err
+    add_thumbnails(missing, 1)
+    assert "left out b.mp4" in capsys.readouterr().err
