@@ -57,12 +57,12 @@ def _localization(
         hits.append(_claim(overlaps, levels))
         for index, n in enumerate(protocol.ar_weights):
             best = overlaps[:, :n].max(axis=1, initial=0)
-            recalled[index] += (best[:, None] > AR_THRESHOLDS).mean(axis=1).sum()
+            recalled[index] += np.count_nonzero(best[:, None] > AR_THRESHOLDS)
 
     order = np.argsort(-np.concatenate(scores), kind="stable")
     pooled = np.concatenate(hits, axis=1)[:, order]
     precisions = [_average_precision(row, n_true, protocol.official_quirks) for row in pooled]
-    values = np.array([*precisions, *(recalled / n_true)])
+    values = np.array([*precisions, *(recalled / (n_true * len(AR_THRESHOLDS)))])
     metrics: Metrics = dict(zip(weights, values.tolist(), strict=True))
     if protocol.has_localization:
         metrics["localization"] = float(values @ list(weights.values()))

@@ -5,10 +5,12 @@ import json
 import re
 import zipfile
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import IO, Literal
 
+import ijson
 import numpy as np
 import orjson
 from upath import UPath
@@ -99,7 +101,11 @@ def read_predictions(path: UPath) -> dict[str, Prediction]:
         check_bytes(f"{path}: {file.name}", _size(file), LARGEST_JSON_BYTES)
     try:
         probabilities = _parse_probabilities(files[name].read_text(encoding="utf-8-sig"))
-        proposals = _parse_proposals(files[PROPOSALS_FILE].read_bytes())
+        with files[PROPOSALS_FILE].open("rb") as stream:
+            proposals = _parse_proposals(stream)
+    except ijson.JSONError as error:
+        cause = str(error).splitlines()[0]
+        raise UsageError(f"{path}: {PROPOSALS_FILE} is not JSON in UTF-8: {cause}") from error
     except (ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise UsageError(f"{path}: {error}") from error
     if unpaired := probabilities.keys() ^ proposals.keys():
@@ -127,17 +133,18 @@ def _parse_probabilities(text: str) -> dict[str, float]:
     return probabilities
 
 
-def _parse_proposals(content: bytes) -> dict[str, np.ndarray]:
-    lists = json.loads(content)
-    if not isinstance(lists, dict):
-        raise ValueError(f"{PROPOSALS_FILE} should map each name to its proposals")
+def _parse_proposals(file: IO[bytes]) -> dict[str, np.ndarray]:
+    """A video at a time, as they are written."""
+    if file.read(len(BOM_UTF8)) != BOM_UTF8:
+        file.seek(0)
     proposals = {}
-    while lists:
-        key, rows = lists.popitem()
+    for key, rows in ijson.kvitems(file, "", use_float=True):
         try:
             proposals[key] = np.array(rows, float).reshape(len(rows), 3)
         except (TypeError, ValueError):
             proposals[key] = np.full((1, 3), np.nan)
         if not np.isfinite(proposals[key]).all():
             raise ValueError(f"the proposals of {key!r} should be [confidence, start, end] each")
+    if not proposals:
+        raise ValueError(f"{PROPOSALS_FILE} should map each name to its proposals")
     return proposals

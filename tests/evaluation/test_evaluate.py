@@ -17,7 +17,8 @@ def write(path, content):
 
 def predict(folder, real, fake, separator=","):
     write(folder / "prediction.txt", f"\ufeff{real}{separator}0.1\r\n\r\n{fake}{separator}9e-1\r\n")
-    write(folder / "prediction.json", {real: [[0.1, 0, 1]], fake: [[0.9, 1, 2]]})
+    proposals = json.dumps({real: [[0.1, 0, 1]], fake: [[0.9, 1, 2]]})
+    write(folder / "prediction.json", f"\ufeff{proposals}")
     return UPath(folder)
 
 
@@ -82,6 +83,7 @@ def test_a_reversed_segment_names_its_record(tmp_path):
         ("prediction.json", '{"a.mp4": [], "b.mp4": [[1, 2]]}', "b.mp4"),
         ("prediction.txt", "a.mp4,0.1\nb.mp4,1e999\n", "line 2"),
         ("prediction.json", "[]", "should map"),
+        ("prediction.json", '{"a.mp4": [[0.1, 0, 1]], "b.mp4": [[NaN', "is not JSON"),
     ],
 )
 def test_malformed_predictions_name_their_cause(tmp_path, ddl_av, name, content, cause):
