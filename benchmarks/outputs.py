@@ -121,7 +121,7 @@ def browse(path: Path, name: str) -> None:
             page.locator("th.name button").click()
         with timed("finding one video"):
             page.locator("#search").fill(name)
-            page.locator("#detail h2", has_text=name).wait_for()
+            page.locator("#detail .facts", has_text=name).wait_for()
 
 
 @app.command()

@@ -13,7 +13,7 @@ async function showDetail(video) {
   if (!video) return;
 
   const detail = block[video.index % constants.videosPerBlock];
-  const title = html("div", { class: "title" }, html("h2", {}, video.name), badge(video.verdict));
+  const title = html("div", { class: "title" }, html("h2", {}, video.name.split("/").at(-1)), badge(video.verdict));
   if (video.score !== null) title.append(html("b", {}, probability(video.score)));
   panel.append(html("div", {}, title, html("p", { class: "facts" }, detail.source)));
   if (video.verdict === "failed") return panel.append(html("p", {}, `It could not be scored: ${video.note}`));
