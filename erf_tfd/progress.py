@@ -35,7 +35,7 @@ def progress(
         transient=quiet_if_brief,
         disable=not console.is_terminal or total == 0,
     )
-    task = bar.add_task(title, total=total, state=describe(0, total, 0) if total else "")
+    task = bar.add_task(title, total=total, state=describe(0, total, 0))
     started = shown_at = time.monotonic()
     interval, n_done = 1 / DRAWS_PER_SECOND if console.is_terminal else LOG_EVERY_SECONDS, 0
 
@@ -66,7 +66,7 @@ def track(
 
 def describe(n_done: int, total: int | None, seconds: float) -> str:
     """The rate is over all of the work so far, because shards end in bursts."""
-    parts = [f"{n_done:,} of {total:,}" if total else f"{n_done:,}"]
+    parts = [f"{n_done:,} of {total:,}" if total else f"{n_done:,}" if n_done else ""]
     if n_done and seconds:
         rate = n_done / seconds
         parts.append(f"{rate:,.1f} a second" if rate >= 1 else f"{1 / rate:,.1f} s each")
