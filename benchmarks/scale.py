@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import typer
-from speed import write_clips
+from clips import MEAN_CLIP_SECONDS, write_clips
 from upath import UPath
 
 from erf_tfd import load_model
@@ -90,7 +90,7 @@ def long(minutes: int = 60) -> None:
 def many(videos: int = 100_000) -> None:
     """Nothing is new. The files are empty, and the journal repeats one real clip's result."""
     with tempfile.TemporaryDirectory() as scratch:
-        [clip] = write_clips(Path(scratch, "one"), 1, shares=[1])
+        [clip] = write_clips(Path(scratch, "one"), 1, [MEAN_CLIP_SECONDS])
         measure(clip, first := Path(scratch, "first"))
         model_id, rng = load_model().model.identify(), np.random.default_rng(0)
         [outcome] = Journal(UPath(first), model_id).read(list_videos([clip]))
@@ -126,7 +126,7 @@ def kills(kills: int = 50) -> None:
     rng, n_killed, n_late, n_identical = np.random.default_rng(0), 0, 0, 0
     with tempfile.TemporaryDirectory() as scratch:
         videos, out = Path(scratch, "videos"), Path(scratch, "out")
-        write_clips(videos, 24, shares=[0.1, 0.15, 0.2])
+        write_clips(videos, 24, [0.9, 1.3, 1.7])
         seconds, _ = measure(videos, unbroken := Path(scratch, "unbroken"))
         expected = outputs(unbroken)
         for n_jobs in count(1):

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import typer
-from speed import write_clips
+from clips import MEAN_CLIP_SECONDS, write_clips
 from upath import UPath
 
 from erf_tfd.datasets.layouts import find_splits
@@ -29,7 +29,7 @@ from erf_tfd.training.survey import Faults, survey
 
 
 def write_dataset(folder: Path, n_clips: int) -> Dataset:
-    paths = write_clips(folder / "clips", n_clips, shares=[1])
+    paths = write_clips(folder / "clips", n_clips, [MEAN_CLIP_SECONDS])
     rows = [f"{path},{m},{a},{b}\n" for path in paths for m, [(a, b)] in PLANTED.items()]
     (folder / "labels.csv").write_text("".join(["file,modality,start,end\n", *rows]))
     examples, _ = survey(find_splits(UPath(folder / "labels.csv"))[0])

@@ -1,11 +1,12 @@
 """A shard of videos becomes features, from the cache where it has them."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
+import torch
 from upath import UPath
 
 from erf_tfd.clock import Modality
@@ -17,6 +18,7 @@ from erf_tfd.fetching import local_copies
 from erf_tfd.hardware import count_cores
 from erf_tfd.media.source import Source
 from erf_tfd.model.encoders.encoder import Encoder
+from erf_tfd.parallel import in_threads
 from erf_tfd.stages import Stopwatch
 from erf_tfd.storage import printable
 
@@ -25,6 +27,13 @@ T = TypeVar("T")
 # About half a minute of one core's work: the most that a killed run loses.
 SHARD_VIDEOS = 32
 SHARD_BYTES = 32 * 2**20
+N_FILES_AT_ONCE = {"cpu": 1, "cuda": 4}
+"""For each worker. A GPU serves a few processes far better than it does one for each core."""
+
+
+def count_workers(device: torch.device) -> int:
+    """As many as keep every core busy."""
+    return -(-count_cores() // N_FILES_AT_ONCE[device.type])
 
 
 def plan_shards(items: Sequence[T], source_of: Callable[[T], Source]) -> list[list[T]]:
@@ -70,7 +79,21 @@ class Extractor:
 
     def extract(self, sources: Sequence[Source], stopwatch: Stopwatch) -> list[Extraction]:
         """A file that cannot be read gets its cause in place of features."""
-        entries: dict[Modality, list[Entry]] = defaultdict(list)
+        entries: dict[Modality, list[Entry]] = {e.modality: [] for e in self._encoders}
+        n_at_once = max(N_FILES_AT_ONCE[encoder.device.type] for encoder in self._encoders)
+        size = -(-len(sources) // n_at_once) or 1
+        parts = [sources[start : start + size] for start in range(0, len(sources), size)]
+        work = partial(self._extract_in_turn, entries=entries, stopwatch=stopwatch)
+        done = in_threads(work, parts, len(parts)) if len(parts) > 1 else map(work, parts)
+        extractions = [extraction for part in done for extraction in part]
+        with stopwatch.time("cache"):
+            for modality, cache in self.caches.items():
+                cache.put(entries[modality])
+        return extractions
+
+    def _extract_in_turn(
+        self, sources: Sequence[Source], entries: dict[Modality, list[Entry]], stopwatch: Stopwatch
+    ) -> list[Extraction]:
         extractions = []
         with closing(local_copies(sources, lambda s: not self.has(s), stopwatch.stop)) as copies:
             for source, copy in zip(sources, copies, strict=True):
@@ -80,9 +103,6 @@ class Extractor:
                     extractions.append(self._extract(source.stamped(), copy, entries, stopwatch))
                 except MediaError as error:
                     extractions.append(Extraction(error=error))
-        with stopwatch.time("cache"):
-            for modality, cache in self.caches.items():
-                cache.put(entries[modality])
         return extractions
 
     def _extract(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scipy.stats import beta
+from scipy.special import betaincinv
 
 from erf_tfd.errors import UsageError
 
@@ -32,7 +32,7 @@ def choose_threshold(probabilities: Sequence[float], rate: float) -> Threshold:
     """A new video is as likely to take any rank among n others, which bounds its chance."""
     n_videos = len(probabilities)
     n_above = min(max(0, _n_allowed(n_videos, rate)), n_videos - 1)
-    highest_rate = float(beta.ppf(0.95, n_above + 1, n_videos - n_above))
+    highest_rate = float(betaincinv(n_above + 1, n_videos - n_above, 0.95))
     return Threshold(sorted(probabilities)[-1 - n_above], n_videos, highest_rate)
 
 

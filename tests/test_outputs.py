@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 import pytest
-from tests.outcomes import DESCRIPTION
 from upath import UPath
 
 from erf_tfd import UsageError
@@ -15,6 +14,7 @@ from erf_tfd.media.source import Source
 from erf_tfd.outputs.run import write_run
 from erf_tfd.outputs.tables import Outcome
 from erf_tfd.result import Result
+from tests.outcomes import DESCRIPTION
 
 
 def write(out, names, submission=None, layout=None, text_file="prediction.txt"):

@@ -14,7 +14,7 @@ from erf_tfd.cli.options import (
     Out,
     Workers,
 )
-from erf_tfd.cli.steps import announce, finish, require, require_videos
+from erf_tfd.cli.steps import finish, require, require_videos, start_up
 
 
 def forge(
@@ -64,7 +64,7 @@ def train(
       erf-tfd train labels.csv --model shipped --out tuned/
     """
     require([dataset])
-    announce()
+    start_up()
     from erf_tfd import flows, terminal
 
     arguments = (dataset, out, preset, model, config, cache, device, skip_faulty)
@@ -97,7 +97,7 @@ def calibrate(
       erf-tfd calibrate our-archive/ --out model/ --false-alarms 0.01
     """
     require_videos(genuine)
-    announce()
+    start_up()
     from erf_tfd import flows, terminal
 
     done = flows.calibrate([*genuine], out, model, false_alarms, cache, face, device, workers)

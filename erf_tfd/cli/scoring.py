@@ -19,7 +19,7 @@ from erf_tfd.cli.options import (
     Workers,
     export_names,
 )
-from erf_tfd.cli.steps import announce, finish, require, require_videos
+from erf_tfd.cli.steps import finish, require, require_videos, start_up
 
 
 def score(
@@ -53,7 +53,7 @@ def score(
       erf-tfd score s3://bucket/new --out s3://bucket/results
     """
     require_videos(inputs)
-    announce()
+    start_up()
     from erf_tfd import flows
 
     summary = flows.score(
@@ -135,7 +135,7 @@ def extract(
       erf-tfd extract videos/ --cache features/
     """
     require_videos(inputs)
-    announce()
+    start_up()
     from erf_tfd import flows
 
     summary = flows.extract([*inputs], cache, model, split, face, device, workers, dask)

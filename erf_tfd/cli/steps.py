@@ -1,5 +1,6 @@
 """How commands begin and end."""
 
+import gc
 from typing import TYPE_CHECKING
 
 import typer
@@ -25,12 +26,21 @@ def require_videos(inputs: list[str]) -> None:
         locate_input(location)
 
 
-def announce() -> None:
-    """Torch and Prefect take a while, and a terminal should not look stuck."""
+def start_up() -> None:
+    """Import the flows while Prefect's server starts."""
     from erf_tfd.progress import console
 
     if console.is_terminal:
         console.print("Loading the model and starting Prefect...", style="dim")
+    gc.disable()  # Imports make millions of objects, and no garbage.
+    from erf_tfd.tasks.server import start_server, wait_for_server
+
+    start_server()
+    import erf_tfd.flows  # noqa: F401
+
+    wait_for_server()
+    gc.freeze()
+    gc.enable()
 
 
 def finish(summary: "Summary", folder: str) -> None:

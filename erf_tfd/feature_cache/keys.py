@@ -15,7 +15,7 @@ EXTRACTION_VERSION = 2
 def feature_key(source: Source, modality: Modality, encoder_fingerprint: str) -> str:
     source = source.stamped()
     sidecar = source.sidecar and _identity(source.sidecar, source.sidecar_stamp)
-    particular = source.face if modality == "visual" else sidecar
+    particular = source.view if modality == "visual" else sidecar
     own = _identity(source.path, source.stamp)
     parts = (EXTRACTION_VERSION, modality, encoder_fingerprint, own, particular, *source.filters)
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]

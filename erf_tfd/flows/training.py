@@ -3,13 +3,10 @@
 from pathlib import Path
 
 from erf_tfd.errors import UsageError
-from erf_tfd.evaluation.metrics import Metrics
 from erf_tfd.flows.definition import flow
 from erf_tfd.hardware import DeviceChoice, choose_device
 from erf_tfd.model.checkpoint import locate_model
 from erf_tfd.storage import locate, locate_existing, prepare_folder
-from erf_tfd.training import processes, stages, start
-from erf_tfd.training.splits import read_dataset
 
 
 @flow
@@ -22,8 +19,12 @@ def train(
     cache: str | Path | None = None,
     device: DeviceChoice = "auto",
     skip_faulty: bool = False,
-) -> Metrics:
+) -> dict[str, float | None]:
     """Train from a preset, or fine-tune a model folder, and return the validation figures."""
+    # They take a second to import, which scoring should not wait for.
+    from erf_tfd.training import processes, stages, start
+    from erf_tfd.training.splits import read_dataset
+
     if preset and model:
         raise UsageError("start from a preset or from a model, not both")
     if cache == "none":

@@ -18,12 +18,22 @@ from typing import IO, Any, TypeVar
 from erf_tfd.errors import DecoderLost, ErfTfdError, MediaError, Stopped, undecodable
 from erf_tfd.media.blocks import Block, Stream, windows
 
+if sys.platform == "linux":
+    import fcntl
+
 T = TypeVar("T")
 
 STALL_SECONDS = 300.0
 """With nothing decoded. A stream that ends early may still have gigabytes of another to pass."""
 FRAMES_PER_MESSAGE = 25
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+PIPE_BYTES = 2**20
+ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Or glibc gives each message's memory back, and touching new pages costs as much as decoding.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
+}
 
 _idle: list["_Process"] = []
 
@@ -90,9 +100,12 @@ class _Process:
             [sys.executable, "-P", "-c", f"import {__name__} as decoder; decoder.serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            env=os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             start_new_session=True,  # Ctrl-C is for the parent to handle.
         )
+        if sys.platform == "linux" and self._process.stdout:
+            with suppress(PermissionError):  # A user has only so much room for pipes.
+                fcntl.fcntl(self._process.stdout, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
         self._replies = _listen(self._process.stdout, lambda replies: replies.put(EOFError))
 
     def is_alive(self) -> bool:

@@ -10,10 +10,12 @@ from erf_tfd.clock import FRAME_RATE_HZ
 from erf_tfd.media.blocks import Block, Stream
 from erf_tfd.media.canvas import Canvas
 from erf_tfd.media.container import open_container, picture_stream
+from erf_tfd.media.decord_frames import decord_frames
 from erf_tfd.media.source import Source
 from erf_tfd.media.timeline import TimedFrame, timed_frames
 from erf_tfd.media.tracking import FaceTracker
 
+READERS = {"pyav": timed_frames, "decord": decord_frames}
 LARGEST_FACE_CROP_PIXELS = 512
 # Each 40 ms takes the picture on show near its middle. The exact middle is where 50 and 60 fps
 # pictures change, and rounding in a container's timestamps would then decide which is taken.
@@ -34,7 +36,7 @@ class Picture(Stream):
             if not (stream := picture_stream(container)):
                 return
             crop = None
-            for frame in self._shown(timed_frames(container, stream)):
+            for frame in self._shown(READERS[self._source.reader](container, stream)):
                 if frame is None:
                     yield nothing
                     continue

@@ -1,7 +1,10 @@
 """What to decode."""
 
+import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib.util import find_spec
 from typing import Literal, get_args
 
 from upath import UPath
@@ -15,6 +18,15 @@ FaceMode = Literal["auto", "whole", "track"]
 Filter = Callable[[Modality, Iterable[Block]], Iterable[Block]]
 
 
+@cache
+def _checked(reader: str) -> str:
+    if reader not in ("pyav", "decord"):
+        raise UsageError(f"ERF_TFD_READER is pyav or decord, not {reader!r}")
+    if reader == "decord" and not find_spec("decord"):
+        raise UsageError('decord is an extra: run pip install ".[decord]" in the checkout')
+    return reader
+
+
 @dataclass(frozen=True)
 class Source:
     path: UPath
@@ -26,10 +38,17 @@ class Source:
     stamp: Stamp | None = None
     """As it was listed. A file that changes after that, or while it is read, is read again."""
     sidecar_stamp: Stamp | None = None
+    reader: str = field(default_factory=lambda: _checked(os.getenv("ERF_TFD_READER") or "pyav"))
+    """What decodes its frames."""
 
     def __post_init__(self) -> None:
         if self.face not in get_args(FaceMode):
             raise UsageError(f"face is one of {', '.join(get_args(FaceMode))}, not {self.face!r}")
+
+    @property
+    def view(self) -> str:
+        """All that decides its frames, but for the file itself."""
+        return f"{self.face} {self.reader}"
 
     def stamped(self) -> "Source":
         if self.stamp:

@@ -39,11 +39,25 @@ def timed_frames(container: InputContainer, stream: Any) -> Iterator[TimedFrame]
     return _with_sorted_times(frames) if shuffled else frames
 
 
+def packet_spans(container: InputContainer, stream: Any) -> list[tuple[float, float]]:
+    """The start and end of each frame that is shown, as its packet states them."""
+    clock, tick, spans = _Clock(container), float(stream.time_base or 0), []
+    for packet in _packets(container):
+        placed = clock.place(packet) and packet.pts is not None and not packet.is_discard
+        if placed and packet.stream_index == stream.index:
+            start = (packet.pts or 0) * tick - clock.origin
+            spans.append((start, start + (packet.duration or 0) * tick))
+    check_length(container, clock.end)
+    return sorted(spans)
+
+
 def _decode(container: InputContainer, stream: Any) -> Iterator[TimedFrame]:
     # Runs work on several files at once, and FFmpeg's own threads can hang beside torch's.
     stream.codec_context.thread_count = 1
     clock = _Clock(container)
     end, lost, decoded = 0.0, False, False
+    tick = float(stream.time_base or 0)
+    usual_seconds = 1 / float((stream.type == "video" and stream.guessed_rate) or FRAME_RATE_HZ)
     for packet in _packets(container):
         placed = clock.place(packet)
         if packet.stream.index != stream.index:
@@ -55,7 +69,7 @@ def _decode(container: InputContainer, stream: Any) -> Iterator[TimedFrame]:
         lost |= not placed
         for frame in frames:
             start = end if frame.time is None else frame.time - clock.origin
-            end = start + _length_seconds(frame, stream)
+            end = start + (_length_seconds(frame, tick) or usual_seconds)
             # A capture that starts between key frames is ordinary, not damaged.
             yield TimedFrame(frame, start, end, (lost and decoded) or frame.is_corrupt)
             lost, decoded = False, True
@@ -80,13 +94,14 @@ class _Clock:
         self._newest_offset = 0.0
         self._offsets: dict[int, float] = {}
         self._latest: dict[int, float] = {}
+        # Asking each packet would cost as much as decoding its sound.
+        self._ticks = {s.index: float(s.time_base) for s in container.streams if s.time_base}
 
     def place(self, packet: av.Packet) -> bool:
         """Move a packet past any restarts. False if its time is impossible."""
         ticks = packet.pts if packet.dts is None else packet.dts
-        if ticks is None or not packet.time_base:
+        if ticks is None or not (tick := self._ticks.get(packet.stream_index)):
             return True
-        tick = float(packet.time_base)
         if self._restarts:
             if packet.stream.type not in ("audio", "video"):
                 return True
@@ -112,12 +127,10 @@ class _Clock:
         return offset
 
 
-def _length_seconds(frame: Any, stream: Any) -> float:
-    if stream.type == "audio":
+def _length_seconds(frame: Any, tick: float) -> float:
+    if isinstance(frame, av.AudioFrame):
         return frame.samples / frame.sample_rate
-    if frame.duration and frame.time_base:
-        return float(frame.duration * frame.time_base)
-    return 1 / float(stream.guessed_rate or FRAME_RATE_HZ)
+    return (frame.duration or 0) * tick
 
 
 def _with_sorted_times(frames: Iterator[TimedFrame]) -> Iterator[TimedFrame]:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from erf_tfd.clock import FRAME_RATE_HZ
+from erf_tfd.clock import FRAME_RATE_HZ, Modality
 from erf_tfd.model.batching import Excerpt
 from erf_tfd.model.head import Points
 from erf_tfd.model.network import Classified, Localized
@@ -40,30 +40,57 @@ def plan_windows(n_frames: int, settings: NetworkSettings) -> list[tuple[range, 
     ]
 
 
-def decode(
-    window: Window,
-    row: int,
-    classified: Classified,
-    localized: Localized,
-    settings: SegmentSettings,
-) -> Findings:
+@dataclass(frozen=True)
+class Outputs:
+    """One batch's probabilities, on the host. A masked step's is NaN."""
+
+    frames: dict[Modality, np.ndarray]
+    edges: dict[Modality, np.ndarray]
+    points: dict[Modality, np.ndarray]
+    """[batch, points, 3], as proposals that count steps."""
+    maps: dict[Modality, np.ndarray]
+    anomaly: np.ndarray
+    steps_per_frame: dict[Modality, int]
+
+
+def fetch(classified: Classified, localized: Localized) -> Outputs:
+    """For a whole batch at once, because every copy waits for the GPU."""
+    frames = classified.frame_logits
+    return Outputs(
+        {m: _probabilities(logits)[..., 0].cpu().numpy() for m, logits in frames.items()},
+        {m: _probabilities(x)[..., 0].cpu().numpy() for m, x in classified.edge_logits.items()},
+        {m: _as_proposals(points).cpu().numpy() for m, points in localized.points.items()},
+        {m: maps.mean(dim=1).cpu().numpy() for m, maps in localized.maps.items()},
+        classified.anomaly.cpu().numpy(),
+        {m: logits.length // frames[m].length for m, logits in classified.logits.items()},
+    )
+
+
+def _probabilities(logits: Steps) -> Tensor:
+    return torch.where(logits.mask[..., None], logits.values.sigmoid(), torch.nan)
+
+
+def _as_proposals(points: Points) -> Tensor:
+    scores = _probabilities(Steps(points.logits[..., None], points.mask))
+    return torch.cat([scores, points.segments], dim=-1)
+
+
+def decode(window: Window, row: int, outputs: Outputs, settings: SegmentSettings) -> Findings:
     """`row` is the window's place in its batch."""
     offset, n_frames = window.frames.start, len(window.frames)
     owned = slice(window.owned.start - offset, window.owned.stop - offset)
     evidence = {}
     for modality in window.modalities():
-        scores = _probabilities(classified.frame_logits[modality], row)
-        rate = classified.logits[modality].length // len(scores)
+        scores, rate = outputs.frames[modality][row], outputs.steps_per_frame[modality]
         present = ~np.isnan(scores[:n_frames]).repeat(rate)
         edges = None
-        if edge_logits := classified.edge_logits.get(modality):
-            edges = _probabilities(edge_logits, row)[: len(present)]
-            edges = np.where(visible(present)[:-1], edges, 0)
+        if outputs.edges:
+            edges = np.where(visible(present)[:-1], outputs.edges[modality][row, : len(present)], 0)
 
         sources = settings.sources[modality]
         found = ranked(
-            *([_from_head(localized.points[modality], row)] if "head" in sources else []),
-            *([_from_map(localized.maps[modality], row, rate)] if "boundary" in sources else []),
+            *([_from_head(outputs.points[modality][row])] if "head" in sources else []),
+            *([_from_map(outputs.maps[modality][row], rate)] if "boundary" in sources else []),
         )
         found = _refine(found, edges, present, on_grid=modality == "visual") / [1, rate, rate]
         # Neighbours place a border segment a little differently, so each reaches a frame over.
@@ -76,19 +103,12 @@ def decode(
             deduplicated(found[found[:, END] > found[:, START]]),
             None if edges is None else float(edges.reshape(-1, rate)[owned].max()),
         )
-    return Findings(evidence, classified.anomaly[row, owned].cpu().numpy())
+    return Findings(evidence, outputs.anomaly[row, owned])
 
 
-def _probabilities(logits: Steps, row: int) -> np.ndarray:
-    return (
-        torch.where(logits.mask[row], logits.values[row, :, 0].sigmoid(), torch.nan).cpu().numpy()
-    )
-
-
-def _from_head(points: Points, row: int) -> np.ndarray:
+def _from_head(points: np.ndarray) -> np.ndarray:
     """In steps. Each proposal's ends are the vote of those that nearly coincide with it."""
-    rows = torch.cat([points.logits[row, :, None].sigmoid(), points.segments[row]], dim=1)
-    found = ranked(rows[points.mask[row]].cpu().numpy())[:N_CANDIDATES]
+    found = ranked(points[~np.isnan(points[:, SCORE])])[:N_CANDIDATES]
     overlaps = iou(found[:, None], found)
     votes = np.where(overlaps > VOTING_IOU, overlaps * found[:, SCORE] ** 2, 0)
     votes += 1e-30 * np.eye(len(found))
@@ -96,9 +116,9 @@ def _from_head(points: Points, row: int) -> np.ndarray:
     return found
 
 
-def _from_map(maps: Tensor, row: int, rate: int) -> np.ndarray:
-    scores = maps[row].mean(dim=0).cpu().numpy()
-    durations, starts = np.nonzero(scores)
+def _from_map(scores: np.ndarray, rate: int) -> np.ndarray:
+    least = np.sort(scores, axis=None)[-N_CANDIDATES:][0]
+    durations, starts = np.nonzero((scores >= least) & (scores > 0))
     cells = np.column_stack([scores[durations, starts], starts, starts + durations + 1])
     return ranked(cells)[:N_CANDIDATES] * [1, rate, rate]
 

@@ -12,7 +12,7 @@ from erf_tfd.features import VideoFeatures, count_frames
 from erf_tfd.hardware import taking_turns
 from erf_tfd.model.batching import collate
 from erf_tfd.model.checkpoint import Model
-from erf_tfd.model.decoding import Window, decode, plan_windows
+from erf_tfd.model.decoding import Outputs, Window, decode, fetch, plan_windows
 from erf_tfd.model.network import Classified, Fused
 from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.evidence import Evidence, stitch
@@ -37,19 +37,24 @@ def examine(model: Model, videos: Sequence[VideoFeatures], stopwatch: Stopwatch)
     while batches := list(islice(_batches(waiting, limit), n_batches)):
         with taking_turns(device):
             try:
-                found |= _run_stages(model, batches, stopwatch)
+                outputs = _run_stages(model, batches, stopwatch)
             except torch.OutOfMemoryError:
                 if len(batches) == len(batches[0]) == 1:
                     raise
                 limit, n_batches = limit // 2, max(1, len(batches) // 2)
+                continue
+        with stopwatch.time("localization"):
+            for batch, own in zip(batches, outputs, strict=True):
+                for row, window in enumerate(batch):
+                    found[window] = decode(window, row, own, model.settings.segments)
         waiting = [window for window in waiting if window not in found]
     return [_join(plan, found) for plan in plans]
 
 
-def _run_stages(model: Model, batches: list[Batch], stopwatch: Stopwatch) -> dict[Window, Findings]:
+def _run_stages(model: Model, batches: list[Batch], stopwatch: Stopwatch) -> list[Outputs]:
     fused = stopwatch.run("fusion", partial(_fuse, model, batches))
     classified = stopwatch.run("classification", partial(_classify, model, fused))
-    return stopwatch.run("localization", partial(_localize, model, batches, fused, classified))
+    return stopwatch.run("localization", partial(_localize, model, fused, classified))
 
 
 def _batches(windows: list[Window], limit: int) -> Iterator[Batch]:
@@ -76,15 +81,11 @@ def _classify(model: Model, fused: list[Fused]) -> list[Classified]:
 
 
 @torch.inference_mode()
-def _localize(
-    model: Model, batches: list[Batch], fused: list[Fused], classified: list[Classified]
-) -> dict[Window, Findings]:
-    found = {}
-    for batch, features, scores in zip(batches, fused, classified, strict=True):
-        localized = model.network.localize(features, scores)
-        for row, window in enumerate(batch):
-            found[window] = decode(window, row, scores, localized, model.settings.segments)
-    return found
+def _localize(model: Model, fused: list[Fused], classified: list[Classified]) -> list[Outputs]:
+    return [
+        fetch(scores, model.network.localize(features, scores))
+        for features, scores in zip(fused, classified, strict=True)
+    ]
 
 
 def _join(plan: list[Window], found: dict[Window, Findings]) -> Findings:

@@ -51,7 +51,7 @@ class Journal:
     def key(self, video: Video) -> str:
         source = video.source
         sidecar = source.sidecar and (source.sidecar.name, source.sidecar_stamp)
-        parts = (self._scorer, str(source.path), source.stamp, sidecar, source.face)
+        parts = (self._scorer, str(source.path), source.stamp, sidecar, source.view)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
     def read(self, videos: Sequence[Video]) -> list[Outcome | None]:

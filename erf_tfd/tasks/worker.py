@@ -1,4 +1,4 @@
-"""What takes a shard of videos through the stages: in this process, or on a Dask worker."""
+"""What takes a shard of videos through the stages: in this process, in another, or on Dask."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -60,7 +60,7 @@ class Job:
 
 class Worker:
     def __init__(self, job: Job, detector: Detector) -> None:
-        self.job, self._detector, self.stop = job, detector, Event()
+        self.job, self.detector, self.stop = job, detector, Event()
         self.extractor = Extractor(detector.model.encoders.values(), job.cache)
 
     def run(self, videos: Sequence[Video]) -> Finished:
@@ -68,7 +68,7 @@ class Worker:
         sources = [video.source for video in videos]
         extractions = extraction_task(partial(self.extractor.extract, sources, stopwatch))
         readable = [extraction.features for extraction in extractions if not extraction.error]
-        scored = iter(self._detector.score_features(readable, stopwatch) if self.job.scores else ())
+        scored = iter(self.detector.score_features(readable, stopwatch) if self.job.scores else ())
         outcomes = []
         for video, extraction in zip(videos, extractions, strict=True):
             error = extraction.error
@@ -96,7 +96,7 @@ def _retry(video: Video, error: MediaError | None) -> Retry | None:
     return "decoder lost" if isinstance(error, DecoderLost) and not video.lost_a_decoder else None
 
 
-def run_on_cluster(job: Job, videos: Sequence[Video]) -> Finished:
+def run_elsewhere(job: Job, videos: Sequence[Video]) -> Finished:
     with _starting:
         worker = _worker_for(job)
     return worker.run(videos)

@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 import subprocess
+import sys
 
 import pandas as pd
 import psutil
@@ -21,16 +22,27 @@ from tests.scale.runs import (
 )
 from tests.servers import running, wait_for
 
+IN_PROCESSES = (
+    "import erf_tfd.cli, erf_tfd.tasks.runners as r; "
+    "r.MOST_THREADS = r.FEWEST_VIDEOS_A_PROCESS = 0; erf_tfd.cli.main()"
+)
 
-@pytest.mark.parametrize("sign", [signal.SIGKILL, signal.SIGINT])
+
+@pytest.mark.parametrize(
+    ("sign", "in_processes"),
+    [(signal.SIGKILL, False), (signal.SIGINT, False), (signal.SIGINT, True)],
+)
 def test_a_stopped_run_leaves_no_process_and_is_finished_by_the_next(
-    flows, model, many, unbroken, tmp_path, sign
+    flows, model, many, unbroken, tmp_path, sign, in_processes
 ):
     arguments = command("score", many, "--out", tmp_path, "--model", model, "--workers", 1)
-    own_server = {name: x for name, x in os.environ.items() if name != "PREFECT_API_URL"}
+    environment = {name: x for name, x in os.environ.items() if name != "PREFECT_API_URL"}
+    if in_processes:  # This imports Prefect before the command can set it up.
+        arguments = [sys.executable, "-c", IN_PROCESSES, *arguments[1:]]
+        environment = os.environ | {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
     # A shell's background job ignores SIGINT, and would hand that down.
     options = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), "text": True}
-    with running(arguments, env=own_server, stderr=subprocess.PIPE, **options) as process:
+    with running(arguments, env=environment, stderr=subprocess.PIPE, **options) as process:
         wait_for(lambda: list(tmp_path.glob("journal/*.parquet")))
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(sign)

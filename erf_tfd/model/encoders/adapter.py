@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from erf_tfd.model.encoders.encoder import Encoder, TrainedEncoder, at_present_steps
+from erf_tfd.model.encoders.encoder import Encoder, TrainedEncoder, step_by_step
 from erf_tfd.settings import AdapterSettings
 
 
@@ -27,4 +27,4 @@ class AdaptedEncoder(TrainedEncoder):
         self.norm = nn.BatchNorm1d(self.width)
 
     def forward(self, wide: Tensor, present: Tensor) -> Tensor:
-        return at_present_steps(self.norm(self.layers(wide[present].float())), present)
+        return step_by_step(self.norm, step_by_step(self.layers, wide.float(), present), present)

@@ -76,7 +76,10 @@ class Encoder(nn.Module, ABC):
                 present = self.evidence(window)
                 values = np.zeros((len(window), self.steps_per_frame, self.width), np.float16)
                 if present.any():
-                    inputs = (torch.from_numpy(x).to(self.device) for x in (window.values, present))
+                    inputs = (
+                        torch.from_numpy(x).to(self.device, non_blocking=True)
+                        for x in (window.values, present)
+                    )
                     with (
                         taking_turns(self.device),
                         torch.inference_mode(),
@@ -134,3 +137,10 @@ class TrainedEncoder(Encoder):
 def at_present_steps(values: Tensor, present: Tensor) -> Tensor:
     """Put [present steps, width] back into [clips, steps, width], with zeros between."""
     return values.new_zeros(*present.shape, values.shape[-1]).index_put((present,), values)
+
+
+def step_by_step(layers: nn.Module, values: Tensor, present: Tensor) -> Tensor:
+    """Apply layers to [clips, steps, width]. In training, batch norm must not see the gaps."""
+    if layers.training:
+        return at_present_steps(layers(values[present]), present)
+    return layers(values.flatten(0, 1)).unflatten(0, present.shape) * present[..., None]

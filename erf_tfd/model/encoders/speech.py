@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from erf_tfd.model.encoders import transients, voice
 from erf_tfd.model.encoders.adapter import adapter
-from erf_tfd.model.encoders.encoder import TrainedEncoder, at_present_steps
+from erf_tfd.model.encoders.encoder import TrainedEncoder, step_by_step
 from erf_tfd.model.encoders.speech_backbone import SpeechBackbone
 from erf_tfd.model.steps import Steps
 from erf_tfd.settings import SpeechEncoderSettings
@@ -35,13 +35,13 @@ class SpeechEncoder(TrainedEncoder):
 
     def forward(self, wide: Tensor, present: Tensor) -> Tensor:
         speech, sudden, traces = wide.split(self.sizes, dim=-1)
-        heard = self.speech(speech[present].float())
+        heard = step_by_step(self.speech, speech.float(), present)
         if self.training:
-            kept = torch.rand(len(present), 1, device=wide.device) >= WITHOUT_SPEECH_MODEL_SHARE
-            heard = heard * kept.expand_as(present)[present][:, None]
+            kept = torch.rand(len(present), 1, 1, device=wide.device) >= WITHOUT_SPEECH_MODEL_SHARE
+            heard = heard * kept
         compared = _compare(Steps(traces.float() * present[..., None], present))
-        parts = heard, self.transients(sudden[present].float()), self.voice(compared[present])
-        return at_present_steps(self.norm(torch.cat(parts, dim=-1)), present)
+        parts = heard, self.transients(sudden.float()), self.voice(compared)
+        return step_by_step(self.norm, torch.cat(parts, dim=-1), present)
 
 
 def _compare(traces: Steps) -> Tensor:

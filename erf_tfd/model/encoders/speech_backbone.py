@@ -16,12 +16,12 @@ from erf_tfd.errors import UsageError
 from erf_tfd.hub import WEIGHTS_FILES, anchor, locate_pinned
 from erf_tfd.model.encoders import transients
 from erf_tfd.model.encoders.backbones import Pretrained, SoundBackbone
+from erf_tfd.model.encoders.speech_convolutions import REACH_SAMPLES, STEP_SAMPLES, faster
 from erf_tfd.settings import SpeechBackboneSettings
 
 MODEL_TYPES = ("wav2vec2", "wavlm", "hubert")
-STEP_SAMPLES = 320
-# A step reads 400 samples and advances by 320. This padding centres it on its own 20 ms.
-PADDING_SAMPLES = 40
+PADDING_SAMPLES = (REACH_SAMPLES - STEP_SAMPLES) // 2
+"""It centres each step on its own 20 ms."""
 
 
 class SpeechBackbone(SoundBackbone, Pretrained):
@@ -55,8 +55,7 @@ class SpeechBackbone(SoundBackbone, Pretrained):
         # Weight normalisation would otherwise be worked out again for every window.
         if parametrize.is_parametrized(positions := model.encoder.pos_conv_embed.conv):
             parametrize.remove_parametrizations(positions, "weight")
-        convolutions = model.feature_extractor.conv_layers
-        convolutions[0] = _FullPrecision(convolutions[0])
+        model.feature_extractor = faster(model.feature_extractor)
         return model
 
     def encode(self, values: Tensor, present: Tensor) -> Tensor:
@@ -66,18 +65,6 @@ class SpeechBackbone(SoundBackbone, Pretrained):
         padded = F.pad(samples, (PADDING_SAMPLES, PADDING_SAMPLES))
         speech = self.pretrained()(padded[None]).last_hidden_state[0]
         return torch.cat([speech, transients.measure_transients(samples, STEP_SAMPLES)], dim=-1)
-
-
-class _FullPrecision(nn.Module):
-    """Samples rounded to bf16 are as noisy as 8-bit sound, and move the features by 5%."""
-
-    def __init__(self, layer: nn.Module) -> None:
-        super().__init__()
-        self.layer = layer
-
-    def forward(self, samples: Tensor) -> Tensor:
-        with torch.autocast(samples.device.type, enabled=False):
-            return self.layer(samples)
 
 
 @contextmanager

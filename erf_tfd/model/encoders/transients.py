@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from erf_tfd.clock import SAMPLE_RATE_HZ
 from erf_tfd.model.encoders import voice
 
 N_MOMENTS = 8
@@ -50,16 +49,16 @@ def _top_spikes(power: Tensor) -> Tensor:
     return F.relu(level - usual - 2) / 2
 
 
-def _clicks(samples: Tensor, hop: int, n_fft: int = 1024) -> Tensor:
+def _clicks(samples: Tensor, hop: int) -> Tensor:
     """[bands, moments]: the peaks that remain once the voice's own spectrum is flattened."""
+    n_fft = voice.N_FFT
     window = torch.hann_window(n_fft, device=samples.device)
     spectrum = torch.stft(samples, n_fft, window=window, pad_mode="constant", return_complex=True)
     power = voice.envelope_of(voice.power_of(spectrum).T).T
     power = F.avg_pool1d(power, 3, 1, 1, count_include_pad=False)
-    hertz = torch.fft.rfftfreq(n_fft, 1 / SAMPLE_RATE_HZ, device=samples.device)
-    bands = torch.stack([(low <= hertz) & (hertz < high) for low, high in CLICK_BANDS_HZ])
+    bands = voice.band_masks(CLICK_BANDS_HZ, samples.device)
     # Scaled so that steady noise comes out with unit variance, and so peaks near 2.
-    gains = (bands * window.square().sum() / bands.float().mean(dim=1, keepdim=True)).sqrt()
+    gains = (bands * window.square().sum() / bands.mean(dim=1, keepdim=True)).sqrt()
     flat = spectrum * ((power + 1e-4).rsqrt() * gains[..., None])
     residual = torch.istft(flat, n_fft, window=window, length=len(samples))
     return F.relu(residual.abs().unflatten(1, (-1, hop)).amax(dim=2) - 3)

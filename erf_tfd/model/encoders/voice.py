@@ -4,7 +4,7 @@ Within one genuine recording they hardly change. A generator has its own band ed
 voice's pulses its own shape, and blurs the higher harmonics.
 """
 
-from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 
 import torch
@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from erf_tfd.clock import SAMPLE_RATE_HZ
 
-Bands = Sequence[tuple[int, int]]
+Bands = tuple[tuple[int, int], ...]
 
 N_FFT, WINDOW_SAMPLES = 1024, 768
 VOICE_BANDS_HZ = tuple(pairwise((90, 500, 1000, 2000, 3000, 4500, 7000)))
@@ -61,7 +61,7 @@ def _levels(power: Tensor) -> Tensor:
 
 def _harmonics(fine: Tensor) -> Tensor:
     """In each band: how flat the fine structure is, and how well it repeats at the pitch."""
-    likeness = torch.fft.irfft(fine[:, None] * _masks(VOICE_BANDS_HZ, fine.device))
+    likeness = torch.fft.irfft(fine[:, None] * band_masks(VOICE_BANDS_HZ, fine.device))
     likeness = likeness[..., PITCH_LAGS] / likeness[..., :1]
     period = likeness[:, :3].sum(dim=1, keepdim=True).argmax(dim=2, keepdim=True)
     near = period + torch.arange(-1, 2, device=fine.device)
@@ -77,7 +77,7 @@ def _pulses(spectrum: Tensor, envelope: Tensor, window: Tensor) -> Tensor:
     turn, gain = undo.imag.contiguous(), undo.real.contiguous().exp()  # A complex `exp` is slow.
     source = spectrum * torch.complex(gain * turn.cos(), gain * turn.sin())
     # These bands end at 4 kHz, so every second sample holds all of them.
-    bands = source[:, None, :-1] * _masks(PULSE_BANDS_HZ, source.device)[:, :-1]
+    bands = source[:, None, :-1] * band_masks(PULSE_BANDS_HZ, source.device)[:, :-1]
     middle = slice(WINDOW_SAMPLES // 8, 3 * WINDOW_SAMPLES // 8)
     waves = torch.fft.ifft(bands)[..., middle] / window[::2][middle]
     energy = power_of(waves) + 1e-12
@@ -88,11 +88,14 @@ def _pulses(spectrum: Tensor, envelope: Tensor, window: Tensor) -> Tensor:
     return 2 * torch.cat([sharpness[0] - 0.7, sharpness[1] + 0.6, phase.real, phase.imag], dim=1)
 
 
-def _masks(bands: Bands, device: torch.device) -> Tensor:
+@cache
+@torch.inference_mode(False)
+def band_masks(bands: Bands, device: torch.device) -> Tensor:
+    """[bands, bins]"""
     hertz = torch.fft.rfftfreq(N_FFT, 1 / SAMPLE_RATE_HZ, device=device)
     return torch.stack([(low <= hertz) & (hertz < high) for low, high in bands]).float()
 
 
 def _means(values: Tensor, bands: Bands) -> Tensor:
-    masks = _masks(bands, values.device)
+    masks = band_masks(bands, values.device)
     return values @ masks.T / masks.sum(dim=1)

@@ -1,0 +1,101 @@
+"""Where a run's shards are worked on: in threads, in processes, or on a Dask cluster."""
+
+import os
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from functools import partial
+from importlib.util import find_spec
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from threading import Thread
+
+import torch
+from prefect.futures import PrefectFuture
+from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTaskRunner
+
+from erf_tfd.datasets.inputs import Video
+from erf_tfd.errors import ErfTfdError, UsageError
+from erf_tfd.extraction import N_FILES_AT_ONCE, count_workers
+from erf_tfd.hardware import share_cores
+from erf_tfd.progress import console
+from erf_tfd.tasks.worker import Finished, Job, Worker, run_elsewhere
+
+MOST_THREADS = 4
+"""Each clip needs some Python, for which more threads than this mostly wait on one another."""
+FEWEST_VIDEOS_A_PROCESS = 64
+"""Fewer would not repay its start."""
+
+Runner = tuple[TaskRunner, Callable[[Sequence[Video]], Finished]]
+
+
+@contextmanager
+def this_machine(
+    worker: Worker, shards: Sequence[Sequence[Video]], workers: int | None
+) -> Iterator[Runner]:
+    device = worker.detector.model.visual.device
+    with share_cores(len(shards), workers or count_workers(device)) as n:
+        crowded = n * N_FILES_AT_ONCE[device.type] > MOST_THREADS
+        apart = crowded and sum(map(len, shards)) >= n * FEWEST_VIDEOS_A_PROCESS
+        with _processes(worker.job, n) if apart else _threads(worker, n) as runner:
+            yield runner
+
+
+@contextmanager
+def _threads(worker: Worker, n_workers: int) -> Iterator[Runner]:
+    with ThreadPoolTaskRunner[PrefectFuture](max_workers=n_workers) as runner:
+        try:
+            yield runner, worker.run
+        finally:
+            worker.stop.set()  # After an error or Ctrl-C, the shards in flight are not waited for.
+
+
+@contextmanager
+def _processes(job: Job, n_workers: int) -> Iterator[Runner]:
+    watched, held = Pipe(duplex=False)
+    setting_up = watched, torch.get_num_threads()
+    with held, ProcessPoolTaskRunner(n_workers, None, _start_process, setting_up) as runner:
+        try:
+            yield runner, partial(run_elsewhere, job)
+        except BaseException as error:
+            held.close()
+            if isinstance(error, BrokenProcessPool):
+                raise ErfTfdError(
+                    "a worker process was lost, most likely for lack of memory: run this again "
+                    "with fewer --workers"
+                ) from error
+            raise
+
+
+def _start_process(watched: Connection, n_threads: int) -> None:
+    """The process ends once its parent lets go of the pipe, as a killed one does too."""
+
+    def watch() -> None:
+        watched.poll(None)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
+    torch.set_num_threads(n_threads)
+    Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def cluster(job: Job, address: str) -> Iterator[Runner]:
+    if not find_spec("prefect_dask"):
+        raise UsageError('Dask is an extra: run pip install ".[dask]" in the checkout')
+    from distributed import KilledWorker
+    from prefect_dask import DaskTaskRunner
+
+    with DaskTaskRunner(address=address, client_kwargs={"timeout": 15}) as runner:
+        try:
+            has_workers = runner.client.nthreads()
+        except (OSError, ValueError) as error:
+            raise UsageError(f"no Dask scheduler answers at {address}: {error}") from error
+        if not has_workers:
+            console.print(f"Waiting for the first worker to join {address}")
+        try:
+            yield runner, partial(run_elsewhere, job)
+        except (KilledWorker, CancelledError) as error:
+            raise ErfTfdError(f"the Dask cluster gave up, so run this again: {error}") from error
