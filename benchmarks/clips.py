@@ -1,8 +1,10 @@
 """The clips that the benchmarks time."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
+import av
 import numpy as np
 
 from erf_tfd.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME
@@ -11,6 +13,7 @@ from erf_tfd.sample import PLANTED, make_streams, speech
 
 MEAN_CLIP_SECONDS = 8.6
 MIXED_SECONDS = tuple(share * MEAN_CLIP_SECONDS for share in (0.4, 0.7, 1, 1.3, 1.6))
+LOOP_SECONDS = 4
 
 
 def write_clips(
@@ -28,3 +31,28 @@ def write_clips(
     for number, path in enumerate(paths):
         path.write_bytes(contents[number % len(contents)])
     return paths
+
+
+def write_hd(path: Path, seconds: float) -> None:
+    """A 1080p talking head with a face to follow, before a moving wall."""
+    frames, samples = make_streams({})
+    n_frames = LOOP_SECONDS * FRAME_RATE_HZ
+    grain = np.random.default_rng(0).integers(90, 160, (136, 240, 3), np.uint8)
+    wall = grain.repeat(8, axis=0).repeat(8, axis=1)[:1080]
+    framed = np.stack([np.roll(wall, 3 * number, axis=1) for number in range(n_frames)])
+    framed[:, 92:-92, 512:-512] = frames[:n_frames].repeat(4, axis=1).repeat(4, axis=2)
+    content = encode_mp4(framed, samples[: n_frames * SAMPLES_PER_FRAME], sound_rate_hz=32_000)
+    _repeat(content, path, round(seconds / LOOP_SECONDS))
+
+
+def _repeat(short: bytes, path: Path, n_times: int) -> None:
+    with av.open(io.BytesIO(short), "r") as source, av.open(str(path), "w") as target:
+        streams = [target.add_stream_from_template(stream) for stream in source.streams]
+        packets = [(p, p.stream_index, p.pts, p.dts, p.time_base) for p in source.demux() if p.size]
+        for turn in range(n_times):
+            for packet, index, pts, dts, tick in packets:
+                if 0 <= pts * tick < LOOP_SECONDS:
+                    copy, shift = av.Packet(bytes(packet)), int(turn * LOOP_SECONDS / tick)
+                    copy.pts, copy.dts, copy.time_base = pts + shift, dts + shift, tick
+                    copy.stream, copy.is_keyframe = streams[index], packet.is_keyframe
+                    target.mux(copy)

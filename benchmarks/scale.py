@@ -6,78 +6,38 @@ python benchmarks/scale.py kills [--kills 50]
 """
 
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-import av
+import commands
 import numpy as np
 import pandas as pd
 import psutil
 import typer
-from clips import MEAN_CLIP_SECONDS, write_clips
+from clips import MEAN_CLIP_SECONDS, write_clips, write_hd
 from upath import UPath
 
 from erf_tfd import load_model
-from erf_tfd.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.datasets.inputs import list_videos
-from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.outputs.journal import Journal
 from erf_tfd.outputs.submission import read_predictions
-from erf_tfd.sample import make_streams
 
-LOOP_SECONDS = 4
 app = typer.Typer()
 
 
-def start(videos: Path, out: Path) -> psutil.Popen:
-    command = [Path(sys.executable).with_name("erf-tfd"), "score", videos, "--out", out]
-    return psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-
-
 def measure(videos: Path, out: Path) -> tuple[float, float]:
-    """Seconds, and the peak of all its processes' memory in GB."""
-    started, process, peak = time.perf_counter(), start(videos, out), 0
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
-        time.sleep(0.2)
-    if process.returncode:
-        raise SystemExit(f"erf-tfd score exited with {process.returncode}")
-    return time.perf_counter() - started, peak / 1e9
-
-
-def repeat(short: Path, path: Path, n_times: int) -> None:
-    with av.open(str(short)) as source, av.open(str(path), "w") as target:
-        streams = [target.add_stream_from_template(stream) for stream in source.streams]
-        packets = [(p, p.stream_index, p.pts, p.dts, p.time_base) for p in source.demux() if p.size]
-        for turn in range(n_times):
-            for packet, index, pts, dts, tick in packets:
-                if 0 <= pts * tick < LOOP_SECONDS:
-                    copy, shift = av.Packet(bytes(packet)), int(turn * LOOP_SECONDS / tick)
-                    copy.pts, copy.dts, copy.time_base = pts + shift, dts + shift, tick
-                    copy.stream, copy.is_keyframe = streams[index], packet.is_keyframe
-                    target.mux(copy)
+    return commands.measure("score", videos, "--out", out)
 
 
 @app.command()
 def long(minutes: int = 60) -> None:
     """A 1080p talking head with a face to follow, at a tenth of the length and at all of it."""
-    frames, samples = make_streams({})
-    n_frames = LOOP_SECONDS * FRAME_RATE_HZ
-    large = frames[:n_frames].repeat(4, axis=1).repeat(4, axis=2)
-    framed = np.pad(large, ((0, 0), (92, 92), (512, 512), (0, 0)), "edge")
-    content = encode_mp4(framed, samples[: n_frames * SAMPLES_PER_FRAME], sound_rate_hz=32_000)
     with tempfile.TemporaryDirectory() as scratch:
-        (short := Path(scratch, "short.mp4")).write_bytes(content)
         for length in (minutes / 10, minutes):
-            repeat(short, video := Path(scratch, "long.mp4"), round(60 * length / LOOP_SECONDS))
+            write_hd(video := Path(scratch, "long.mp4"), 60 * length)
             seconds, gigabytes = measure(video, out := Path(scratch, str(length)))
             [row] = pd.read_parquet(out / "results.parquet").itertuples()
             print(
@@ -131,7 +91,7 @@ def kills(kills: int = 50) -> None:
         expected = outputs(unbroken)
         for n_jobs in count(1):
             while True:
-                process = start(videos, out)
+                process = commands.start("score", videos, "--out", out)
                 with suppress(psutil.TimeoutExpired):
                     if code := process.wait(rng.uniform(0, seconds) if n_killed < kills else None):
                         raise SystemExit(f"erf-tfd score exited with {code}")

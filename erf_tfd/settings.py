@@ -25,7 +25,7 @@ ProposalSource = Literal["head", "boundary"]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True)
 
 
 class FaceMapSettings(Section):
@@ -195,7 +195,7 @@ class TrainingSettings(Section):
     """The longest stretch of a clip that an encoder trains on at once."""
     encoder_epochs: dict[Modality, NonNegativeInt]
     encoder_clips: PositiveInt = 10_000
-    """The most clips that the encoders train on. Each takes about 0.3 MB of cache a second."""
+    """The most clips that the encoders train on. Each takes about 1 MB of cache a second."""
     encoder_batch_size: PositiveInt = 8
     encoder_edge_weight: dict[Modality, NonNegativeFloat] = {"audio": 16, "visual": 4}
     encoder_learning_rate: PositiveFloat = 2e-3

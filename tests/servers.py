@@ -1,5 +1,6 @@
 """Real servers, on 127.0.0.1 and with their telemetry off."""
 
+import json
 import os
 import signal
 import socket
@@ -10,7 +11,11 @@ from contextlib import ExitStack, contextmanager, suppress
 import httpx
 import pytest
 
+from erf_tfd.storage import STORAGE_ERRORS, locate
 from tests.commands import command
+
+KEY, SECRET = "testkey", "very/secret+words"
+SERVICES = ("master", "volume", "filer", "s3")
 
 
 def free_port():
@@ -62,3 +67,48 @@ def prefect_server(home):
     ):
         wait_for(lambda: client.get("/health").is_success)
         yield client
+
+
+class SeaweedFS:
+    def __init__(self, folder):
+        identity = {"name": "test", "actions": ["Admin", "Read", "Write", "List"]}
+        identity["credentials"] = [{"accessKey": KEY, "secretKey": SECRET}]
+        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        names = [f"{service}.port{grpc}" for service in SERVICES for grpc in ("", ".grpc")]
+        ports = dict(zip(names, free_ports(len(names)), strict=True))
+        self.url, self.folder, self.stack = (
+            f"http://127.0.0.1:{ports['s3.port']}",
+            folder,
+            ExitStack(),
+        )
+        self.arguments = [
+            *("weed", "server", "-s3", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+            *("-master.telemetry=false", "-s3.config=s3.json", "-s3.port.iceberg=0"),
+            *("-master.volumeSizeLimitMB=64", "-volume.max=32", "-master.electionTimeout=1s"),
+            *(f"-{name}={port}" for name, port in ports.items()),
+        ]
+
+    def start(self):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.stack.enter_context(running(self.arguments, cwd=self.folder, **quiet))
+
+
+@contextmanager
+def s3_server(folder):
+    server = SeaweedFS(folder)
+    with server.stack, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", server.url)
+        patch.setenv("AWS_ACCESS_KEY_ID", KEY)
+        patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+        patch.setenv("AWS_MAX_ATTEMPTS", "25")  # On a busy machine, a restart takes minutes.
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        server.start()
+
+        def has_bucket():
+            with suppress(*STORAGE_ERRORS):
+                locate("s3://bucket").fs.makedirs("bucket", exist_ok=True)
+                return locate("s3://bucket/ready").write_bytes(b"yes")
+
+        wait_for(has_bucket)
+        yield server
+        locate("s3://bucket").fs.clear_instance_cache()

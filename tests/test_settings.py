@@ -33,3 +33,9 @@ def test_the_paper_preset_has_section_4_1s_values():
     assert (training.frame_weight, training.modal_boundary_weight) == (2, 1)
     assert (training.contrastive_weight, training.contrastive_margin) == (0.1, 0.99)
     assert paper.segments.erf == "rule"
+
+
+@pytest.mark.parametrize("preset", ["base", "paper"])
+def test_an_empty_change_leaves_what_checkpoints_are_named_for(preset):
+    settings = load_preset(preset)
+    assert repr(settings.changed({})) == repr(settings)

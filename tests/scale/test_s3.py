@@ -2,9 +2,7 @@
 
 import json
 import shutil
-import subprocess
 import time
-from contextlib import ExitStack, suppress
 from threading import Thread
 
 import pytest
@@ -13,59 +11,18 @@ import s3fs
 from erf_tfd import ErfTfdError, UsageError
 from erf_tfd.datasets.inputs import list_videos
 from erf_tfd.datasets.inventory import Inventory
-from erf_tfd.storage import STORAGE_ERRORS, locate, locate_existing, without_credentials
+from erf_tfd.storage import locate, locate_existing, without_credentials
 from tests.commands import run
 from tests.scale.runs import assert_previews, assert_same_results, read_run
-from tests.servers import free_ports, running, wait_for
-
-KEY, SECRET = "testkey", "very/secret+words"
-SERVICES = ("master", "volume", "filer", "s3")
-
-
-class Server:
-    def __init__(self, folder):
-        identity = {"name": "test", "actions": ["Admin", "Read", "Write", "List"]}
-        identity["credentials"] = [{"accessKey": KEY, "secretKey": SECRET}]
-        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-        names = [f"{service}.port{grpc}" for service in SERVICES for grpc in ("", ".grpc")]
-        ports = dict(zip(names, free_ports(len(names)), strict=True))
-        self.url, self.folder, self.stack = (
-            f"http://127.0.0.1:{ports['s3.port']}",
-            folder,
-            ExitStack(),
-        )
-        self.arguments = [
-            *("weed", "server", "-s3", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
-            *("-master.telemetry=false", "-s3.config=s3.json", "-s3.port.iceberg=0"),
-            *("-master.volumeSizeLimitMB=64", "-volume.max=32", "-master.electionTimeout=1s"),
-            *(f"-{name}={port}" for name, port in ports.items()),
-        ]
-
-    def start(self):
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        self.stack.enter_context(running(self.arguments, cwd=self.folder, **quiet))
+from tests.servers import KEY, SECRET, s3_server, wait_for
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, isolated_services):
     if not shutil.which("weed"):
         pytest.skip("SeaweedFS's `weed` is not on the PATH")
-    server = Server(tmp_path_factory.mktemp("s3"))
-    with server.stack, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_ENDPOINT_URL", server.url)
-        patch.setenv("AWS_ACCESS_KEY_ID", KEY)
-        patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-        patch.setenv("AWS_MAX_ATTEMPTS", "25")  # On a busy machine, a restart takes minutes.
-        server.start()
-
-        def has_bucket():
-            with suppress(*STORAGE_ERRORS):
-                locate("s3://bucket").fs.makedirs("bucket", exist_ok=True)
-                return locate("s3://bucket/ready").write_bytes(b"yes")
-
-        wait_for(has_bucket)
+    with s3_server(tmp_path_factory.mktemp("s3")) as server:
         yield server
-    s3fs.S3FileSystem.clear_instance_cache()
 
 
 def test_a_run_wholly_on_s3_outlasts_a_restart(

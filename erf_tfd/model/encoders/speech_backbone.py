@@ -9,14 +9,18 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.utils import parametrize
 
 from erf_tfd.clock import SAMPLES_PER_FRAME
 from erf_tfd.errors import UsageError
 from erf_tfd.hub import WEIGHTS_FILES, anchor, locate_pinned
 from erf_tfd.model.encoders import transients
 from erf_tfd.model.encoders.backbones import Pretrained, SoundBackbone
-from erf_tfd.model.encoders.speech_convolutions import REACH_SAMPLES, STEP_SAMPLES, faster
+from erf_tfd.model.encoders.speech_convolutions import (
+    REACH_SAMPLES,
+    STEP_SAMPLES,
+    ByFourier,
+    faster,
+)
 from erf_tfd.settings import SpeechBackboneSettings
 
 MODEL_TYPES = ("wav2vec2", "wavlm", "hubert")
@@ -52,9 +56,7 @@ class SpeechBackbone(SoundBackbone, Pretrained):
             config = AutoConfig.from_pretrained(self._folder)
             config.update({"num_hidden_layers": self.settings.n_layers, "add_adapter": False})
             model = AutoModel.from_pretrained(self._folder, config=config, dtype=torch.float32)
-        # Weight normalisation would otherwise be worked out again for every window.
-        if parametrize.is_parametrized(positions := model.encoder.pos_conv_embed.conv):
-            parametrize.remove_parametrizations(positions, "weight")
+        model.encoder.pos_conv_embed.conv = ByFourier(model.encoder.pos_conv_embed.conv)
         model.feature_extractor = faster(model.feature_extractor)
         return model
 

@@ -63,6 +63,30 @@ def _channels_last(conv: Any) -> nn.Module:
     return flat.to(memory_format=torch.channels_last)
 
 
+class ByFourier(nn.Module):
+    """The convolution that gives positions. It has 128 taps, which the FFT makes cheap."""
+
+    spectra: Tensor
+
+    def __init__(self, conv: Any) -> None:
+        super().__init__()
+        [self.n_taps], self.bias = conv.kernel_size, conv.bias
+        spectra = torch.fft.rfft(conv.weight.detach(), 2 * self.n_taps).conj_physical()
+        # [frequencies, groups, in, out]
+        spectra = spectra.unflatten(0, (conv.groups, -1)).permute(3, 0, 2, 1)
+        self.register_buffer("spectra", spectra.contiguous(), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[1, channels, steps], padded by half of the taps at each end."""
+        n_out = x.shape[2] + 2 * (half := self.n_taps // 2) - self.n_taps + 1
+        padded = F.pad(x[0].float(), (half, -n_out % self.n_taps + half + 1))
+        blocks = torch.fft.rfft(padded.unfold(1, 2 * self.n_taps, self.n_taps))
+        grouped = blocks.unflatten(0, (self.spectra.shape[1], -1)).permute(3, 0, 2, 1)
+        mixed = (grouped.contiguous() @ self.spectra).permute(1, 3, 2, 0).flatten(0, 1)
+        found = torch.fft.irfft(mixed)[..., : self.n_taps].flatten(1)[:, :n_out]
+        return (found + self.bias[:, None])[None]
+
+
 class _FullPrecision(nn.Module):
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()
