@@ -17,10 +17,10 @@ from pathlib import Path
 
 import torch
 import typer
-from clips import write_clips
+from clips import MIXED_SECONDS, write_clips
 from upath import UPath
 
-from erf_tfd.clock import Modality
+from erf_tfd.clock import FRAME_RATE_HZ, Modality
 from erf_tfd.detector import Detector, load_model
 from erf_tfd.extraction import Extractor, count_workers, plan_shards
 from erf_tfd.features import Features
@@ -32,7 +32,7 @@ from erf_tfd.settings import load_preset
 from erf_tfd.stages import Stopwatch
 
 Work = Callable[[Detector, list[Source], Stopwatch], None]
-N_LENGTHS = 5
+N_LENGTHS = len(MIXED_SECONDS)
 
 detector_in = cache(load_model)
 
@@ -69,7 +69,7 @@ def model_alone(detector: Detector, shard: list[Source], stopwatch: Stopwatch) -
         for modality, block in decoded(detector, same).items():
             encoder = detector.model.encoders[modality]
             values = join(encoder.transform([block], stopwatch)).values.reshape(-1, encoder.width)
-            videos[-1][modality] = Features(values, block.present, len(block) / 25)
+            videos[-1][modality] = Features(values, block.present, len(block) / FRAME_RATE_HZ)
     detector.score_features(videos, stopwatch)
 
 

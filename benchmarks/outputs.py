@@ -6,8 +6,6 @@ python benchmarks/outputs.py evaluate [--videos 111150]
 
 import json
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -18,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import typer
+from commands import measure
 from playwright.sync_api import sync_playwright
 from scipy.special import expit
 from upath import UPath
@@ -43,12 +42,6 @@ DESCRIPTION = {
     "threshold": 0.5,
     "inputs": ["made-up"],
 }
-# A process starts with its parent's peak memory, so the one that is measured has a small parent.
-MEASURED = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9)
-"""
 app = typer.Typer()
 
 
@@ -141,16 +134,8 @@ def evaluate(videos: int = 111_150) -> None:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text)
         for title, place in {"one label file": listed, "a label file a video": root}.items():
-            command = [
-                Path(sys.executable).with_name("erf-tfd"),
-                "evaluate",
-                out,
-                "--labels",
-                place,
-            ]
-            with timed(f"{videos} videos of {N_PROPOSALS} proposals, {title}"):
-                peak = subprocess.check_output([sys.executable, "-c", MEASURED, *command])
-            print(f"peak memory: {float(peak):.2f} GB")
+            seconds, gigabytes = measure("evaluate", out, "--labels", place)
+            print(f"{videos} x {N_PROPOSALS}, {title}: {seconds:.0f} s, {gigabytes:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """Work ahead of a consumer, in order and in bounded memory."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from threading import Event
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -19,9 +20,14 @@ def results(submissions: Iterator[Any], n_ahead: int) -> Iterator[Any]:
         yield result
 
 
-def in_threads(work: Callable[[T], R], items: Iterable[T], n_threads: int) -> Iterator[R]:
+def in_threads(
+    work: Callable[[T], R], items: Iterable[T], n_threads: int, stop: Event | None = None
+) -> Generator[R, None, None]:
+    """`stop` is set at the end, so that work in flight can give up after an error or Ctrl-C."""
     pool = ThreadPoolExecutor(n_threads)
     try:
         yield from results((pool.submit(work, item) for item in items), 2 * n_threads)
     finally:
+        if stop:
+            stop.set()
         pool.shutdown(cancel_futures=True)

@@ -7,12 +7,13 @@ import torch
 from upath import UPath
 
 import erf_tfd
-from erf_tfd.extraction import Extractor
+from erf_tfd.extraction import N_FILES_AT_ONCE, Extractor
 from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.media.source import Source
 from erf_tfd.model.checkpoint import SHIPPED_MODEL, save_model
 from erf_tfd.sample import PLANTED, make_streams, speech
 from erf_tfd.stages import Stopwatch
+from tests.files import write_media
 
 
 def spans(result):
@@ -91,3 +92,35 @@ def test_a_model_folder_loads_whole_or_not_at_all(detector, tmp_path):
     weights.write_bytes(weights.read_bytes()[:-4])
     with pytest.raises(erf_tfd.UsageError, match="damaged"):
         erf_tfd.load_model(tmp_path)
+
+
+def test_files_taken_at_once_as_on_a_gpu_give_the_same_features(detector, sample, monkeypatch):
+    sources = [Source(UPath(sample / name)) for name in ("forged.mp4", "none.mp4", "untouched.mp4")]
+    extractor = Extractor([detector.model.visual])
+    in_turn = extractor.extract(sources, Stopwatch())
+    monkeypatch.setitem(N_FILES_AT_ONCE, "cpu", 2)
+    at_once = extractor.extract(sources, Stopwatch())
+    assert [bool(extraction.error) for extraction in at_once] == [False, True, False]
+    for found, expected in zip(at_once[::2], in_turn[::2], strict=True):
+        np.testing.assert_array_equal(*(x.features["visual"].values for x in (found, expected)))
+
+
+def test_another_container_frame_rate_or_rotation_gives_the_same_segments(detector, tmp_path):
+    frames, _ = make_streams({"visual": [(1.0, 1.8)]}, speech()[:48_000])
+
+    def score(name, rate_hz=25, turned=False):
+        def draw(seconds):
+            return np.rot90(frames[int(seconds * 25 + 1e-6)], -turned)
+
+        def prepare(stream):
+            stream.options = {"crf": "18"}
+            if turned:
+                stream.set_display_rotation(90)
+
+        times = tuple(np.arange(3 * rate_hz) / rate_hz)
+        options = {"frame_times": times, "draw": draw, "prepare_video": prepare, "sound_spans": ()}
+        return spans(detector.score(write_media(tmp_path / name, **options)))
+
+    [plain] = score("plain.mp4")
+    for form in [("a.mkv",), ("a.ts",), ("30.mp4", 30), ("60.mp4", 60), ("turned.mp4", 25, True)]:
+        assert score(*form) == [near(*plain, tolerance=0.081)], form

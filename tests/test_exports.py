@@ -69,3 +69,10 @@ def test_a_later_run_keeps_what_holds_and_removes_what_does_not(tmp_path, noise)
     outcomes = [replace(same, is_new=False), make_outcome(tmp_path / "a.wav", 0.1, name="b")]
     assert write_exports(out, outcomes, ["wav"]) == ["flagged/"]
     assert listing(folder) == ["a.flagged-0.500-2.500s.wav", "a.flagged.vtt", "my own.wav"]
+
+
+def test_a_video_that_takes_over_a_name_gets_its_own_subtitles(tmp_path):
+    write_exports(UPath(tmp_path), [make_outcome("/a.mp4", 0.9, SPANS[:1], name="a")], ["vtt"])
+    other = replace(make_outcome("/sub/a.mp4", 0.9, SPANS[1:], name="a"), is_new=False)
+    write_exports(UPath(tmp_path), [other], ["vtt"])
+    assert "00:00:00.500" not in (tmp_path / "flagged/a.flagged.vtt").read_text()

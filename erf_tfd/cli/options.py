@@ -37,7 +37,7 @@ Face = Annotated[
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes a GPU if there is one.")]
 Workers = Annotated[
-    int | None, Option(min=1, metavar="N", help="How many at once. [default: one for each core]")
+    int | None, Option(min=1, metavar="N", help="How many at once. [default: by the cores]")
 ]
 Dask = Annotated[
     str | None, Option(metavar="ADDRESS", help="Do the work on this Dask scheduler's cluster.")

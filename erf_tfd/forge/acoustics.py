@@ -1,7 +1,8 @@
 """What any sound goes through, forged or not: before a forger has it, and afterwards."""
 
 import numpy as np
-from scipy.signal import fftconvolve, resample
+from scipy.ndimage import uniform_filter
+from scipy.signal import ShortTimeFFT, fftconvolve, resample
 
 from erf_tfd.clock import SAMPLE_RATE_HZ
 from erf_tfd.forge.compression import recode_sound
@@ -19,11 +20,13 @@ def record(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Another room and microphone. A generator then has to render those as well as the voice."""
     if rng.random() < 0.12:
         samples = _reverberate(samples, rng)
+    elif rng.random() < 0.45:
+        samples = _in_a_studio(samples, rng)
     if rng.random() < 0.6:
         samples = turn_phase(equalise(samples, rng.normal(0, 3.5, 12)), rng)
-    if rng.random() < 0.3:
-        samples = samples + at_level(_noise(len(samples), rng), samples.std(), -rng.uniform(15, 45))
-    if rng.random() < 0.35:
+    if rng.random() < 0.25:
+        samples = samples + at_level(_noise(len(samples), rng), samples.std(), -rng.uniform(15, 50))
+    if rng.random() < 0.45:
         rumble = equalise(rng.normal(size=len(samples)), np.array([0, -40, -90]), [10, 130, 900])
         samples = samples + at_level(rumble, samples.std(), -rng.uniform(8, 35))
     if rng.random() < 0.25:
@@ -53,6 +56,17 @@ def publish(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _at_any_gain(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (samples * rng.uniform(0.1, 0.95) / (abs(samples).max() + 1e-9)).astype(np.float32)
+
+
+def _in_a_studio(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Turn the room down, as noise reduction does, and leave a faint hiss."""
+    transform = ShortTimeFFT.from_window("hann", SAMPLE_RATE_HZ, 512, 384)
+    spectrum = transform.stft(samples)
+    power = uniform_filter(abs(spectrum) ** 2, (5, 3)).clip(1e-20)
+    room = rng.uniform(2, 6) * np.quantile(power, 0.12, axis=1, keepdims=True)
+    gains = np.maximum(power / (power + room), rng.uniform(0.05, 0.3))
+    quiet = transform.istft(spectrum * gains, k1=len(samples))
+    return quiet + at_level(rng.normal(size=len(quiet)), quiet.std(), -rng.uniform(45, 65))
 
 
 def _reverberate(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy.signal.windows import tukey
 from erf_tfd.clock import SAMPLE_RATE_HZ, SAMPLES_PER_FRAME, Modality, Span
 from erf_tfd.forge import picture, sound
 from erf_tfd.forge.acoustics import publish, record
-from erf_tfd.forge.camera import film
+from erf_tfd.forge.camera import enliven, film
 from erf_tfd.forge.events import add_events
 from erf_tfd.forge.footage import Footage
 from erf_tfd.forge.recordings import Material
@@ -18,7 +18,8 @@ from erf_tfd.forge.writer import encode_mp4
 
 FORGED_SHARE = 0.68
 """Of clips, whatever streams they have, so that the streams say nothing of the label."""
-HARD_JOIN_SHARE = 0.4
+HARD_JOIN_SHARE = 0.55
+WHOLE_WORDS_SHARE = 0.45
 RETIMED_SHARE = 0.25
 """Of forged sound with no picture to keep in step with: words are inserted or deleted."""
 NEXT_SHOT_SHARE = 0.1
@@ -44,7 +45,8 @@ def make_clip(material: Material, rng: np.random.Generator) -> tuple[Clip, bytes
         if "audio" in forged:
             samples = _forge_sound(clip, samples, material, for_sound)
         clip.samples = publish(samples, for_sound)
-    if footage := take.footage:
+    if take.footage:
+        footage = enliven(take.footage, for_picture)
         if "visual" in forged:
             footage = _forge_picture(clip, footage, for_picture)
         clip.frames = film(footage, for_picture)
@@ -67,6 +69,8 @@ def _forge_sound(
 ) -> np.ndarray:
     if not (spans := draw_spans("audio", sound.speaking(samples), rng)):
         return samples
+    if rng.random() < WHOLE_WORDS_SHARE and spans[0] != (0, len(samples) / SAMPLE_RATE_HZ):
+        spans = [sound.between_words(samples, span) for span in spans]
     generator = _choose(sound.GENERATOR_SHARES, rng)
     # Only a short span leaves enough other words to paste in.
     longest = max(end - start for start, end in spans) * SAMPLE_RATE_HZ
@@ -95,7 +99,7 @@ def _add_next_shot(clip: Clip, material: Material, rng: np.random.Generator) -> 
     if clip.samples is None and clip.frames is not None and "video" in material.speakers:
         following = draw_recording(material, "video", n_frames, rng)
         assert following.footage
-        clip.frames = np.concatenate([clip.frames, film(following.footage, rng)])
+        clip.frames = np.concatenate([clip.frames, film(enliven(following.footage, rng), rng)])
     elif clip.frames is None and clip.samples is not None:
         following = draw_recording(material, "sound", n_frames, rng)
         assert following.samples is not None

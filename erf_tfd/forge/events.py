@@ -41,22 +41,35 @@ def pause(take: Take, rng: np.random.Generator) -> Take | None:
     return replace(take, samples=_fade_in(samples, at - JOIN_SAMPLES, tone))
 
 
+def waiting(take: Take, rng: np.random.Generator) -> Take | None:
+    """The recording begins before the speaker does, or goes on afterwards."""
+    if take.samples is None or take.footage:
+        return None
+    before, after = rng.integers(1, 20, 2) * SAMPLES_PER_FRAME
+    tone = room_tone(take.samples, before + len(take.samples) + after, rng)
+    return replace(take, samples=_fade_in(tone.astype(np.float32), before, take.samples))
+
+
 def cough(take: Take, rng: np.random.Generator) -> Take | None:
     if take.samples is None:
         return None
     seconds = np.arange(int(rng.uniform(0.15, 0.45) * SAMPLE_RATE_HZ)) / SAMPLE_RATE_HZ
     envelope = (1 - np.exp(-seconds / rng.uniform(0.003, 0.04))) * (1 - seconds / seconds[-1]) ** 2
     burst = envelope * equalise(rng.normal(size=len(seconds)), np.cumsum(rng.normal(-1.5, 5, 20)))
-    return _add(take, take.samples, at_level(burst, take.samples.std(), rng.uniform(-18, 3)), rng)
+    burst = at_level(burst, take.samples.std(), rng.uniform(-18, 3))
+    return replace(take, samples=_add(take.samples, burst, rng))
 
 
 def knock(take: Take, rng: np.random.Generator) -> Take | None:
-    """A smack of the lips, a key or a tap on the table. Unlike a splice, it rings a little."""
+    """Smacks of the lips, keys or taps on the table. Unlike a splice, they ring a little."""
     if take.samples is None:
         return None
-    ring = rng.normal(size=800) * np.exp(-np.arange(800) / rng.uniform(5, 100))
-    ring = equalise(np.pad(ring, 100), np.cumsum(rng.normal(-1, 5, 10)))
-    return _add(take, take.samples, at_level(ring, take.samples.std(), rng.uniform(-32, -6)), rng)
+    samples, loudest = take.samples, rng.uniform(-32, -6)
+    for decibels in loudest - np.r_[0, rng.uniform(5, 25, rng.integers(6))]:
+        ring = rng.normal(size=800) * np.exp(-np.arange(800) / rng.uniform(5, 100))
+        ring = equalise(np.pad(ring, 100), np.cumsum(rng.normal(-1, 5, 10)))
+        samples = _add(samples, at_level(ring, samples.std(), decibels), rng)
+    return replace(take, samples=samples)
 
 
 def recoded_sound(take: Take, rng: np.random.Generator) -> Take | None:
@@ -96,6 +109,7 @@ def late_sound(take: Take, rng: np.random.Generator) -> Take | None:
 EVENT_SHARES: dict[Event, float] = {
     cut: 0.1,
     pause: 0.12,
+    waiting: 0.25,
     cough: 0.1,
     knock: 0.2,
     recoded_sound: 0.05,
@@ -124,10 +138,10 @@ def _stretch(take: Take, rng: np.random.Generator) -> slice:
     return slice(start, start + length)
 
 
-def _add(take: Take, samples: np.ndarray, sound: np.ndarray, rng: np.random.Generator) -> Take:
+def _add(samples: np.ndarray, sound: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     start = int(rng.integers(len(samples) - len(sound)))
     added = np.pad(sound, (start, len(samples) - start - len(sound)))
-    return replace(take, samples=(samples + added).astype(np.float32))
+    return (samples + added).astype(np.float32)
 
 
 def _fade_in(samples: np.ndarray, start: int, other: np.ndarray) -> np.ndarray:

@@ -106,3 +106,9 @@ def displace(frames: Tensor, across: Tensor, down: Tensor) -> Tensor:
     grid = torch.stack(torch.broadcast_tensors(pixels - across, pixels[:, None] - down), dim=-1)
     grid.mul_(2 / SIZE).sub_(1)
     return F.grid_sample(frames, grid, padding_mode="reflection", align_corners=False)
+
+
+def soften(frames: Tensor, factor: float) -> Tensor:
+    """Lose detail by going through a smaller size."""
+    small = F.interpolate(frames, size=round(SIZE / factor), mode="bilinear", antialias=True)
+    return F.interpolate(small, size=SIZE, mode="bilinear")

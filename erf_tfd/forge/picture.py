@@ -10,9 +10,15 @@ from torch.nn import functional as F
 
 from erf_tfd.clock import FRAME_RATE_HZ, Span
 from erf_tfd.forge.autoencoder import redraw_face
-from erf_tfd.forge.footage import MOUTH_BELOW_CENTRE, SIZE, Footage, animate, displace, move_mouth
+from erf_tfd.forge.footage import MOUTH_BELOW_CENTRE, Footage, animate, displace, move_mouth, soften
 
-GENERATOR_SHARES = {"other-moment": 0.54, "warp": 0.28, "self-blend": 0.13, "autoencoder": 0.05}
+GENERATOR_SHARES = {
+    "other-moment": 0.4,
+    "average": 0.25,
+    "warp": 0.2,
+    "self-blend": 0.1,
+    "autoencoder": 0.05,
+}
 WHOLE_FACE_SHARE = 0.5
 """Many systems change only the mouth, yet pass the whole face through their decoder."""
 FAINT_SHARE = 0.4
@@ -28,6 +34,10 @@ def forge_picture(
         original = footage.frames[start:end]
         if generator == "other-moment":
             donor = _follow_head(_other_moment(footage, start, end, rng), original, footage)
+        elif generator == "average":
+            # A decoder that is unsure of the lips draws the mean of what they might be.
+            moments = (_other_moment(footage, start, end, rng) for _ in range(2))
+            donor = torch.lerp(*(_follow_head(m, original, footage) for m in moments), 0.35)
         elif generator == "autoencoder":
             # The decoder is too slow for every frame, so one face is drawn and set in motion.
             drawn = redraw_face(original[rng.integers(len(original))][None], footage.face)
@@ -53,7 +63,8 @@ def _other_moment(footage: Footage, start: int, end: int, rng: np.random.Generat
     last = len(footage.frames) - 1
     across, down = footage.face_coordinates()
     mouth = (across.abs() < 0.2) & ((down - MOUTH_BELOW_CENTRE).abs() < 0.1)
-    offsets = rng.choice([-1, 1], (4, 1)) * rng.integers(5, 40, (4, 1))
+    size = rng.integers(1, 5), 1
+    offsets = rng.choice([-1, 1], size) * rng.integers(4, 40, size)
     candidates = (last - abs(last - abs(np.arange(start, end) + offsets))).clip(0)
 
     def difference(moments: np.ndarray) -> float:
@@ -84,9 +95,15 @@ def _follow_head(donor: Tensor, original: Tensor, footage: Footage) -> Tensor:
 
 def _render(frames: Tensor, faint: bool, rng: np.random.Generator) -> Tensor:
     """Add a random mix of a decoder's faults: lost detail, sluggishness, jitter and a tint."""
-    frames = soften(frames, rng.uniform(1.1, 2) if faint else rng.uniform(1.5, 3.8))
-    if rng.random() < 0.35:
-        frames = torch.lerp(frames, soften(frames, 3), -rng.uniform(0.3, 1.2))
+    if rng.random() < 0.45:
+        frames = _smooth_skin(frames, rng.uniform(3, 8) if faint else rng.uniform(6, 18), rng)
+    else:
+        frames = soften(frames, rng.uniform(1.2, 2) if faint else rng.uniform(1.6, 3.8))
+        if rng.random() < 0.35:
+            frames = torch.lerp(frames, soften(frames, 3), -rng.uniform(0.3, 1.2))
+    if rng.random() < 0.4:  # The lips fade into the skin's colour.
+        grey = frames.mean(dim=1, keepdim=True)
+        frames = torch.lerp(frames, grey + soften(frames - grey, 14), rng.uniform(0.2, 0.8))
     if rng.random() < 0.3:
         frames = torch.lerp(frames, torch.cat([frames[:1], frames[:-1]]), rng.uniform(0.2, 0.5))
     if rng.random() < 0.5:
@@ -98,6 +115,13 @@ def _render(frames: Tensor, faint: bool, rng: np.random.Generator) -> Tensor:
     gains = 1 + strength * (rng.normal(0, 0.012, (3, 1, 1)) + rng.normal(0, 0.02))
     flicker = rng.normal(0, rng.uniform(0, 0.006), (len(frames), 1, 1, 1))
     return frames * torch.from_numpy(gains + flicker).float()
+
+
+def _smooth_skin(frames: Tensor, contrast: float, rng: np.random.Generator) -> Tensor:
+    """Lose the detail that is fainter than `contrast` grey levels, and keep the strong edges."""
+    detail = frames - soften(frames, rng.uniform(2.5, 6))
+    strength = soften(detail.mean(dim=1, keepdim=True).square(), 3)
+    return frames - detail * (contrast**2 / (strength + contrast**2))
 
 
 def _mask(footage: Footage, whole_face: bool, rng: np.random.Generator) -> Tensor:
@@ -112,9 +136,3 @@ def _mask(footage: Footage, whole_face: bool, rng: np.random.Generator) -> Tenso
     reach = (across / half_width).abs() ** squareness
     reach += ((down - centre) / half_height).abs() ** squareness
     return ((1 - reach ** (1 / squareness)) / rng.uniform(0.08, 0.5) + 0.5).clamp(0, 1)
-
-
-def soften(frames: Tensor, factor: float) -> Tensor:
-    """Lose detail by going through a smaller size."""
-    small = F.interpolate(frames, size=round(SIZE / factor), mode="bilinear", antialias=True)
-    return F.interpolate(small, size=SIZE, mode="bilinear")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME, Span
 from erf_tfd.forge.filters import at_level, change_bottom, change_top, match_colour, room_tone
@@ -26,6 +27,19 @@ def speaking(samples: np.ndarray) -> np.ndarray:
     """Which frames hold speech. A forged pause could not be heard, so none is made."""
     levels = np.diff(samples, prepend=0).reshape(-1, SAMPLES_PER_FRAME).std(axis=1)  # No rumble.
     return levels > 0.08 * np.percentile(levels, 90)
+
+
+def between_words(samples: np.ndarray, span: Span) -> Span:
+    """Move each end to the quietest millisecond near it, since an editor replaces whole words."""
+    energy = np.diff(samples, prepend=0).reshape(-1, SAMPLE_RATE_HZ // 1000).var(axis=1)
+    energy = uniform_filter1d(energy, 25)
+    start, end = (round(1000 * seconds) for seconds in span)
+    outward, inward = 120, min(80, (end - start) // 8)
+    first, last = max(0, start - outward), end - inward
+    return (
+        (first + int(energy[first : start + inward].argmin())) / 1000,
+        (last + int(energy[last : end + outward].argmin())) / 1000,
+    )
 
 
 def skip(samples: np.ndarray, at_frame: int, n_frames: int) -> np.ndarray:

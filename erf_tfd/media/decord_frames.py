@@ -1,4 +1,7 @@
-"""decord as the reader of a file's frames. Their times still come from the container."""
+"""decord as the reader of a file's frames.
+
+It reports neither damage nor a wrong clock, so the default reader goes through the file first.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +12,7 @@ from av.container import InputContainer
 
 from erf_tfd.clock import FRAME_RATE_HZ
 from erf_tfd.errors import MediaError
-from erf_tfd.media.timeline import TimedFrame, packet_spans
+from erf_tfd.media.timeline import TimedFrame, timed_frames
 
 BT_2020 = (9, 10)
 """As FFmpeg numbers colour spaces."""
@@ -18,28 +21,30 @@ BT_2020 = (9, 10)
 def decord_frames(container: InputContainer, stream: Any) -> Iterator[TimedFrame]:
     import decord
 
-    spans = np.array(packet_spans(container, stream)).reshape(-1, 2)
+    if not (spans := [_span(timed) for timed in timed_frames(container, stream)]):
+        return
     try:
         reader = decord.VideoReader(container.name, num_threads=1)
         if len(reader) != len(spans):
-            raise _refusal(f"it finds {len(reader)} frames, and the container has {len(spans)}")
+            raise _refusal(f"it finds {len(reader)} frames, and there are {len(spans)}")
         starts = reader.get_frame_timestamp(range(len(reader)))[:, 0]
-        if abs(starts - spans[:, 0]).max() > 0.5 / FRAME_RATE_HZ:
+        if abs(starts - np.array(spans)[:, 0]).max() > 0.5 / FRAME_RATE_HZ:
             raise _refusal("its clock is not the container's")
-        container.seek(0)
-        _check(next(container.decode(stream)))
-        for start, end in spans.tolist():
+        for start, end in spans:
             frame = av.VideoFrame.from_ndarray(reader.next().asnumpy(), format="rgb24")
             yield TimedFrame(frame, start, end, after_damage=False)
     except (decord.DECORDError, RuntimeError) as error:
         raise _refusal("it cannot decode it") from error
 
 
-def _check(first: av.VideoFrame) -> None:
-    if "DISPLAYMATRIX" in first.side_data:
+def _span(timed: TimedFrame) -> tuple[float, float]:
+    if timed.after_damage:
+        raise _refusal("the picture is damaged")
+    if "DISPLAYMATRIX" in timed.frame.side_data:
         raise _refusal("the picture is stored turned or mirrored")
-    if first.colorspace in BT_2020:
+    if timed.frame.colorspace in BT_2020:
         raise _refusal("it does not know the colours of BT.2020")
+    return timed.start_seconds, timed.end_seconds
 
 
 def _refusal(cause: str) -> MediaError:

@@ -39,18 +39,6 @@ def timed_frames(container: InputContainer, stream: Any) -> Iterator[TimedFrame]
     return _with_sorted_times(frames) if shuffled else frames
 
 
-def packet_spans(container: InputContainer, stream: Any) -> list[tuple[float, float]]:
-    """The start and end of each frame that is shown, as its packet states them."""
-    clock, tick, spans = _Clock(container), float(stream.time_base or 0), []
-    for packet in _packets(container):
-        placed = clock.place(packet) and packet.pts is not None and not packet.is_discard
-        if placed and packet.stream_index == stream.index:
-            start = (packet.pts or 0) * tick - clock.origin
-            spans.append((start, start + (packet.duration or 0) * tick))
-    check_length(container, clock.end)
-    return sorted(spans)
-
-
 def _decode(container: InputContainer, stream: Any) -> Iterator[TimedFrame]:
     # Runs work on several files at once, and FFmpeg's own threads can hang beside torch's.
     stream.codec_context.thread_count = 1

@@ -12,7 +12,7 @@ from erf_tfd.model.head import Points
 from erf_tfd.model.network import Classified, Localized
 from erf_tfd.model.steps import Steps
 from erf_tfd.segments.aggregate import Findings
-from erf_tfd.segments.edges import rescore, snap_to_edges, visible
+from erf_tfd.segments.edges import against_flanks, between_edges, rescore, snap_to_edges, visible
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.proposals import END, SCORE, START, deduplicated, iou, ranked
 from erf_tfd.settings import NetworkSettings, SegmentSettings
@@ -82,17 +82,19 @@ def decode(window: Window, row: int, outputs: Outputs, settings: SegmentSettings
     evidence = {}
     for modality in window.modalities():
         scores, rate = outputs.frames[modality][row], outputs.steps_per_frame[modality]
-        present = ~np.isnan(scores[:n_frames]).repeat(rate)
+        present = ~np.isnan(by_step := scores[:n_frames].repeat(rate))
         edges = None
         if outputs.edges:
-            edges = np.where(visible(present)[:-1], outputs.edges[modality][row, : len(present)], 0)
+            edges = np.where(
+                visible(present, rate)[:-1], outputs.edges[modality][row, : len(present)], 0
+            )
 
         sources = settings.sources[modality]
         found = ranked(
             *([_from_head(outputs.points[modality][row])] if "head" in sources else []),
             *([_from_map(outputs.maps[modality][row], rate)] if "boundary" in sources else []),
         )
-        found = _refine(found, edges, present, on_grid=modality == "visual") / [1, rate, rate]
+        found = _refine(found, edges, by_step, rate, on_grid=modality == "visual") / [1, rate, rate]
         # Neighbours place a border segment a little differently, so each reaches a frame over.
         centres = found[:, START:].mean(axis=1)
         found = found[(centres >= owned.start - 1) & (centres <= owned.stop + 1)]
@@ -124,13 +126,15 @@ def _from_map(scores: np.ndarray, rate: int) -> np.ndarray:
 
 
 def _refine(
-    found: np.ndarray, edges: np.ndarray | None, present: np.ndarray, on_grid: bool
+    found: np.ndarray, edges: np.ndarray | None, scores: np.ndarray, rate: int, on_grid: bool
 ) -> np.ndarray:
     """A picture changes only between frames, so its ends lie on the grid. Sound's lie anywhere."""
-    steps = np.flatnonzero(present)
+    steps = np.flatnonzero(present := ~np.isnan(scores))
     found[:, START:] = found[:, START:].clip(steps[0], steps[-1] + 1)
     if edges is not None:
-        found = snap_to_edges(found, edges)
+        found = snap_to_edges(ranked(found, between_edges(edges, scores, rate)), edges)
     if on_grid:
         found[:, START:] = found[:, START:].round()
-    return found if edges is None else rescore(found, edges, present, on_grid)
+    if edges is None:
+        return found
+    return against_flanks(rescore(found, edges, visible(present, rate), on_grid), scores, rate)

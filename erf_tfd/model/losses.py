@@ -42,8 +42,10 @@ def losses(
             * boundary_loss(localized.maps[m], segments[m], fused.memories[m].mask),
         }
         if network.settings.edges:
-            edge = edge_loss(classified.edge_logits[m], segments[m] * rate)
-            own["edge"] = weights.edge_weight * edge
+            probed = fused.probed[m]
+            edges = classified.own_edge_logits[m], probed.edge
+            own["edge"] = weights.edge_weight * sum(edge_loss(x, segments[m] * rate) for x in edges)
+            own["probe"] = sum(frame_loss(x, segments[m] * rate) for x in probed[:2])
         if network.settings.head:
             own["classification"], regression = head_losses(localized.points[m], segments[m] * rate)
             own["regression"] = weights.regression_weight * regression

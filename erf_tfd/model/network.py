@@ -15,6 +15,7 @@ from erf_tfd.model.encoders.encoder import Encoder
 from erf_tfd.model.feature_enhancement import FeatureEnhancement
 from erf_tfd.model.frame_classification import FrameClassifier, late_fusion
 from erf_tfd.model.head import Head, Points
+from erf_tfd.model.probe import Probe, Probed
 from erf_tfd.model.steps import Steps
 from erf_tfd.settings import NetworkSettings
 
@@ -26,6 +27,7 @@ class Fused:
     levels: dict[Modality, list[Steps]]
     reconstruction_errors: dict[Modality, Tensor]
     memories: dict[Modality, Steps]
+    probed: dict[Modality, Probed]
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class Classified:
     logits: dict[Modality, Steps]
     """At each modality's own rate."""
     edge_logits: dict[Modality, Steps]
-    """Likewise: that a segment starts or ends here."""
+    """Likewise: that a segment starts or ends here. It is the mean of the probe's and the next."""
+    own_edge_logits: dict[Modality, Steps]
     frame_logits: dict[Modality, Steps]
     anomaly: Tensor
 
@@ -59,6 +62,7 @@ class Branch(nn.Module):
         self.classifier = FrameClassifier(width)
         if settings.edges:
             self.edge_classifier = FrameClassifier(width, bias=-4.0)
+            self.probe = Probe(feature_width, steps_per_frame)
         self.boundary = BoundaryModule(width + 1, boundary)
         self.gate = BoundaryGate(width + 1, boundary.n_durations)
         if settings.head:
@@ -79,7 +83,7 @@ class Network(nn.Module):
 
     def fuse(self, features: Mapping[Modality, Steps]) -> Fused:
         """Leaving a modality out gives the same as masking all of it, at half the cost."""
-        branches, fused = {m: self.branches[m] for m in features}, Fused({}, {}, {})
+        branches, fused = {m: self.branches[m] for m in features}, Fused({}, {}, {}, {})
         encoded = {
             m: b.cratrans.encode(features[m]) for m, b in branches.items() if self.settings.cratrans
         }
@@ -91,18 +95,17 @@ class Network(nn.Module):
                 x = branch.embed(features[m])
                 fused.memories[m] = x.pooled(branch.steps_per_frame)
             fused.levels[m] = branch.enhancement(x) if self.settings.head else [x]
+            if self.settings.edges:
+                fused.probed[m] = branch.probe(features[m])
         return fused
 
     def classify(self, fused: Fused) -> Classified:
         logits = {m: self.branches[m].classifier(levels[0]) for m, levels in fused.levels.items()}
         by_frame = {m: logits[m].pooled(self.branches[m].steps_per_frame) for m in logits}
         anomaly = late_fusion(by_frame.values(), self.settings.late_fusion)
-        edges = {
-            m: self.branches[m].edge_classifier(levels[0])
-            for m, levels in fused.levels.items()
-            if self.settings.edges
-        }
-        return Classified(logits, edges, by_frame, anomaly)
+        own = {m: self.branches[m].edge_classifier(fused.levels[m][0]) for m in fused.probed}
+        edges = {m: x.holding((x.values + fused.probed[m].edge.values) / 2) for m, x in own.items()}
+        return Classified(logits, edges, own, by_frame, anomaly)
 
     def localize(self, fused: Fused, classified: Classified) -> Localized:
         branches = {m: self.branches[m] for m in fused.levels}

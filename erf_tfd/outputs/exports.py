@@ -54,6 +54,11 @@ def write_exports(
     present = set(filter(OWN_ENDING.search, present))
     flagged = [o for o in outcomes if o.result.segments] if formats or present else []
     valid = {name for o in flagged if not o.is_new for name in (_vtt_name(o), *_wav_names(o))}
+    # Another video may have had this name, and a subtitle file's name does not hold its times.
+    kept = [outcome for outcome in flagged if _vtt_name(outcome) in present]
+    texts = in_threads(lambda outcome: (folder / _vtt_name(outcome)).read_bytes(), kept, N_READERS)
+    pairs = zip(kept, texts, strict=True)
+    valid -= {_vtt_name(o) for o, text in pairs if text != as_vtt(o.result.segments)}
     for name in present - valid:
         remove(folder / name)
     present &= valid

@@ -1,7 +1,7 @@
 """Go back to the files of flagged videos, after they were scored."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from threading import Event
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ from upath import UPath
 from erf_tfd.errors import MediaError
 from erf_tfd.media.source import Source
 from erf_tfd.outputs.tables import Outcome
-from erf_tfd.parallel import results
+from erf_tfd.parallel import in_threads
 from erf_tfd.progress import console, inert, track
 from erf_tfd.storage import is_s3
 
@@ -41,13 +41,8 @@ def reread(
             console.print(inert(f"{title}: left out {outcome.video.name}: {error}"))
             return None
 
-    pool = ThreadPoolExecutor(n_threads := workers or cpu_count())
-    found = results((pool.submit(attempt, outcome) for outcome in outcomes), 2 * n_threads)
-    try:
+    with closing(in_threads(attempt, outcomes, workers or cpu_count(), stop)) as found:
         yield from track(found, title, len(outcomes), quiet_if_brief=True)
-    finally:
-        stop.set()  # After Ctrl-C, the files in flight are not read to their ends.
-        pool.shutdown(cancel_futures=True)
 
 
 def _buffered(path: UPath) -> UPath:

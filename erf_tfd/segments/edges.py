@@ -13,6 +13,38 @@ EDGE_SHARE = 0.3
 UNSEEN_EDGE = 0.2
 """Stands in where the evidence itself begins or ends, and so no edge can be seen."""
 REACH_STEPS = 2
+N_PAIRED_EDGES = 12
+PAIRED_FRAMES = (4, 75)
+PAIR_WEIGHT = 0.75
+FLANK_FRAMES = 5
+
+
+def between_edges(edges: np.ndarray, scores: np.ndarray, steps_per_frame: int) -> np.ndarray:
+    """Propose the stretches between strong edges. A good editor leaves little but its two joins."""
+    padded = np.pad(edges, 1)
+    peaks = np.flatnonzero((edges > padded[:-2]) & (edges >= padded[2:]))
+    peaks = peaks[np.argsort(-edges[peaks])[:N_PAIRED_EDGES]]
+    starts, ends = (grid.ravel() for grid in np.meshgrid(peaks, peaks))
+    n_frames = (ends - starts) / steps_per_frame
+    fitting = (n_frames >= PAIRED_FRAMES[0]) & (n_frames <= PAIRED_FRAMES[1])
+    starts, ends = starts[fitting], ends[fitting]
+    signs = _means(scores, starts, ends) * np.sqrt(edges[starts] * edges[ends])
+    return np.column_stack([PAIR_WEIGHT * np.sqrt(signs), starts, ends])
+
+
+def against_flanks(proposals: np.ndarray, scores: np.ndarray, steps_per_frame: int) -> np.ndarray:
+    """Favour the proposals whose steps score above those on both sides: a fragment's do not."""
+    (starts, ends), flank = _nearest(proposals).T, FLANK_FRAMES * steps_per_frame
+    inside = _means(scores, starts, ends) + 0.01
+    flanks = _means(scores, starts - flank, starts), _means(scores, ends, ends + flank)
+    factors = np.sqrt(inside / (inside + np.maximum(*flanks) + 0.01))
+    return np.column_stack([proposals[:, SCORE] * factors, proposals[:, START:]])
+
+
+def _means(scores: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    totals = np.pad(np.nan_to_num(scores).cumsum(dtype=float), (1, 0))
+    starts, ends = (steps.clip(0, len(scores)) for steps in (starts, ends))
+    return (totals[ends] - totals[starts]) / np.maximum(ends - starts, 1)
 
 
 def snap_to_edges(proposals: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -29,21 +61,25 @@ def snap_to_edges(proposals: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 def rescore(
-    proposals: np.ndarray, edges: np.ndarray, present: np.ndarray, on_grid: bool
+    proposals: np.ndarray, edges: np.ndarray, seen: np.ndarray, on_grid: bool
 ) -> np.ndarray:
     """Favour the proposals that begin and end at an edge."""
     strengths = np.pad(edges, (0, 1))
     if not on_grid:
         strengths = np.minimum(np.convolve(strengths, np.ones(3))[1:-1], 1)
-    strengths[~visible(present)] = UNSEEN_EDGE
+    strengths[~seen] = UNSEEN_EDGE
     support = np.sqrt(strengths[_nearest(proposals)].prod(axis=1))
     scores = proposals[:, SCORE] ** (1 - EDGE_SHARE) * support**EDGE_SHARE
     return np.column_stack([scores, proposals[:, START:]])
 
 
-def visible(present: np.ndarray) -> np.ndarray:
-    """[steps + 1]: the boundaries that have two steps of evidence on either side."""
-    return np.convolve(present, np.ones(4))[1:-1] == 4
+def visible(present: np.ndarray, steps_per_frame: int) -> np.ndarray:
+    """[steps + 1]: the boundaries that have two frames of evidence on either side.
+
+    A codec pads a recording's end with silence, and the step into that looks like a splice.
+    """
+    margin = 2 * steps_per_frame
+    return np.convolve(present, np.ones(2 * margin))[margin - 1 : -margin + 1] == 2 * margin
 
 
 def _nearest(proposals: np.ndarray) -> np.ndarray:

@@ -24,7 +24,10 @@ def statistics(evidence: Evidence) -> dict[str, float]:
 
 
 class Tree(BaseModel, frozen=True):
-    """A fitted decision tree, kept as plain data. A leaf has no statistic to test."""
+    """A fitted decision tree, kept as plain data. A leaf has no statistic to test.
+
+    It gives the probability that a stream is forged throughout, if any of it is.
+    """
 
     probability: float
     statistic: str | None = None

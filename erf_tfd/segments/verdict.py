@@ -2,14 +2,17 @@
 
 import numpy as np
 from pydantic import BaseModel
+from scipy.ndimage import uniform_filter1d
 from scipy.special import expit, logit
 
 from erf_tfd.clock import FRAME_RATE_HZ, Modality
 from erf_tfd.segments.erf import Tree, statistics
 from erf_tfd.segments.evidence import Evidence
-from erf_tfd.segments.proposals import SCORE, disjoint
+from erf_tfd.segments.proposals import END, SCORE, START, disjoint
 
-SIGN_WEIGHTS = (0.25, 0.75)
+RUN_FRAMES = 7
+SIGN_SLOPES, SIGN_BIASES = np.array([2.0, 1.0, 0.8]), np.array([0.0, 0.0, -2.5])
+"""They put the three signs on one scale, on which genuine clips reach about the same heights."""
 CLIP_SECONDS = 6.0
 """About the length of the clips that the probabilities are fitted on."""
 CHANCE_POWER = 0.5
@@ -19,14 +22,19 @@ PEER_SHARE = 0.9
 
 
 def suspicion(evidence: Evidence) -> float:
-    """A weighted mean of two logits: the best proposal's and the strongest edge's.
+    """A soft maximum of three logits: the best proposal's, edge's and run of frames'.
 
-    Their weights are not fitted. A fit favours the proposal, which is the better sign on the
-    training generators, but edges carry over far better to other generators and recordings.
+    Any one will do, since a good generator may leave only a click, and a wholly fake stream has no
+    edge. Their weights are not fitted: a fit favours whatever suits the training generators.
     """
-    best = evidence.proposals[0, SCORE]
-    signs = best, best if evidence.strongest_edge is None else evidence.strongest_edge
-    return float(logit(np.clip(signs, 1e-5, 1 - 1e-5)) @ SIGN_WEIGHTS)
+    frames = _logit(evidence.frame_scores[np.isfinite(evidence.frame_scores)])
+    run = uniform_filter1d(frames, RUN_FRAMES, mode="nearest").max()
+    signs = [*_logit(np.array([evidence.proposals[0, SCORE], evidence.strongest_edge or 0])), run]
+    return float(np.logaddexp.reduce(SIGN_SLOPES * signs + SIGN_BIASES))
+
+
+def _logit(probabilities: np.ndarray) -> np.ndarray:
+    return logit(probabilities.astype(float).clip(1e-5, 1 - 1e-5))
 
 
 def n_chances(evidence: Evidence) -> float:
@@ -38,7 +46,9 @@ def n_chances(evidence: Evidence) -> float:
     proposals = evidence.proposals
     peers = disjoint(proposals[proposals[:, SCORE] >= PEER_SHARE * proposals[0, SCORE]])
     seconds = np.isfinite(evidence.frame_scores).sum() / FRAME_RATE_HZ
-    return max(1.0, float(seconds / CLIP_SECONDS / len(peers)))
+    # A long suspect is as many signs as it has clips' worth.
+    covered = np.maximum(peers[:, END] - peers[:, START], CLIP_SECONDS).sum()
+    return max(1.0, float(seconds / covered))
 
 
 class Calibration(BaseModel, frozen=True):
@@ -61,5 +71,5 @@ class Decision(BaseModel, frozen=True):
 
     def probabilities(self, modality: Modality, evidence: Evidence) -> tuple[float, float]:
         """That any of a stream is forged, and that all of it is."""
-        whole = self.tree.wholly_fake(statistics(evidence))
-        return max(self.calibrations[modality].probability(evidence), whole), whole
+        probability = self.calibrations[modality].probability(evidence)
+        return probability, probability * self.tree.wholly_fake(statistics(evidence))

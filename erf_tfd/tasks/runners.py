@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from concurrent.futures.process import BrokenProcessPool
@@ -11,6 +12,7 @@ from importlib.util import find_spec
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from threading import Thread
+from unittest.mock import patch
 
 import torch
 from prefect.futures import PrefectFuture
@@ -21,6 +23,7 @@ from erf_tfd.errors import ErfTfdError, UsageError
 from erf_tfd.extraction import N_FILES_AT_ONCE, count_workers
 from erf_tfd.hardware import share_cores
 from erf_tfd.progress import console
+from erf_tfd.tasks.server import sharing_the_server
 from erf_tfd.tasks.worker import Finished, Job, Worker, run_elsewhere
 
 MOST_THREADS = 4
@@ -56,7 +59,12 @@ def _threads(worker: Worker, n_workers: int) -> Iterator[Runner]:
 def _processes(job: Job, n_workers: int) -> Iterator[Runner]:
     watched, held = Pipe(duplex=False)
     setting_up = watched, torch.get_num_threads()
-    with held, ProcessPoolTaskRunner(n_workers, None, _start_process, setting_up) as runner:
+    with (
+        held,
+        sharing_the_server(),
+        _without_main_script(),
+        ProcessPoolTaskRunner(n_workers, None, _start_process, setting_up) as runner,
+    ):
         try:
             yield runner, partial(run_elsewhere, job)
         except BaseException as error:
@@ -67,6 +75,14 @@ def _processes(job: Job, n_workers: int) -> Iterator[Runner]:
                     "with fewer --workers"
                 ) from error
             raise
+
+
+@contextmanager
+def _without_main_script() -> Iterator[None]:
+    """A new process would first run the user's script again, and needs nothing from it."""
+    main = sys.modules["__main__"]
+    with patch.object(main, "__spec__", None), patch.object(main, "__file__", None, create=True):
+        yield
 
 
 def _start_process(watched: Connection, n_threads: int) -> None:

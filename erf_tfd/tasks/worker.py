@@ -113,7 +113,7 @@ def load_once(model: ModelChoice, model_id: str) -> Detector:
     detector = model.load()
     if detector.model.identify() != model_id:
         raise ErfTfdError(
-            f"a Dask worker finds another model at {model.location or 'the shipped one'}: it needs "
+            f"a worker finds another model at {model.location or 'the shipped one'}: it needs "
             "the same erf-tfd and the same files as this machine"
         )
     return detector

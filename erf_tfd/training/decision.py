@@ -45,10 +45,9 @@ def fit_decision(
     ]
     tree = Decision().tree
     if settings.segments.erf == "tree":
-        statistics = [erf.statistics(stream.evidence) for stream in streams]
-        tree = fit_tree(statistics, [stream.wholly_fake for stream in streams]) or former.tree
-    if tree.statistic:  # A wholly fake stream has no edges, and is the tree's to find.
-        streams = [stream for stream in streams if not stream.wholly_fake]
+        forged = [stream for stream in streams if stream.spans]
+        statistics = [erf.statistics(stream.evidence) for stream in forged]
+        tree = fit_tree(statistics, [stream.wholly_fake for stream in forged]) or former.tree
     calibrations = {
         m: _fit_calibration([s for s in streams if s.modality == m]) or former.calibrations[m]
         for m in MODALITIES
@@ -79,15 +78,20 @@ def _fit_calibration(streams: Sequence[_Stream]) -> Calibration | None:
 def fit_tree(
     statistics: Sequence[dict[str, float]], wholly_fake: Sequence[bool]
 ) -> erf.Tree | None:
-    """None if it would not split: a constant is only a floor under every probability."""
+    """Of forged streams. None if it would not split."""
     if not (n_rarer := min(sum(wholly_fake), len(wholly_fake) - sum(wholly_fake))):
         return None
     inputs = [[row[name] for name in erf.STATISTICS] for row in statistics]
-    fitter = DecisionTreeClassifier(max_depth=3, min_samples_leaf=min(8, n_rarer), random_state=0)
+    fitter = DecisionTreeClassifier(
+        max_depth=3,
+        min_samples_leaf=min(8, n_rarer),
+        monotonic_cst=[int(name != "best_score") for name in erf.STATISTICS],
+        random_state=0,
+    )
     nodes = fitter.fit(inputs, wholly_fake).tree_
 
     def convert(node: int) -> erf.Tree:
-        # Half a genuine clip is added, so that a small leaf never claims certainty.
+        # Half a partly forged clip is added, so that a small leaf never claims certainty.
         size = nodes.n_node_samples[node]
         probability = nodes.value[node, 0, -1] * size / (size + 0.5)
         if nodes.children_left[node] < 0:

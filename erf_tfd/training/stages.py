@@ -9,7 +9,6 @@ from erf_tfd.evaluation.metrics import Metrics
 from erf_tfd.model.checkpoint import WEIGHTS_FILE, Model, save_model, serialise
 from erf_tfd.model.encoders.backbones import Pretrained
 from erf_tfd.model.encoders.encoder import TrainedEncoder
-from erf_tfd.settings import TrainingSettings
 from erf_tfd.storage import write_atomically
 from erf_tfd.training import processes
 from erf_tfd.training.encoders import EncoderStage
@@ -37,7 +36,7 @@ def train(
     settings, log = model.settings.training, MetricsLog(out)
     for encoder in model.encoders.values():
         if settings.encoder_epochs[encoder.modality]:
-            _train_encoder(encoder, dataset, settings, cache, log)
+            _train_encoder(model, encoder, dataset, cache, log)
     stage = network_stage(model, dataset, cache)
     stage.starts_trained = fine_tuning
     Loop(stage, settings, cache, log, on_best=save).run()
@@ -78,17 +77,16 @@ def network_stage(model: Model, dataset: Dataset, cache: UPath) -> NetworkStage:
 
 
 def _train_encoder(
-    encoder: TrainedEncoder,
-    dataset: Dataset,
-    settings: TrainingSettings,
-    cache: UPath,
-    log: MetricsLog,
+    model: Model, encoder: TrainedEncoder, dataset: Dataset, cache: UPath, log: MetricsLog
 ) -> None:
     """The frozen backbone is most of an encoder's cost, so it runs once for each clip."""
+    settings = model.settings.training
     chosen = dataset.training.having(encoder.modality).at_most(
         settings.encoder_clips, settings.seed
     )
     if examples := with_copies(chosen, settings.augmented_copies):
         reader = CacheReader({encoder.modality: encoder.backbone}, dataset.faults, cache)
         reader.fill(examples, f"Running the {encoder.modality} backbone")
-        Loop(EncoderStage(encoder, examples, reader, settings), settings, cache, log).run()
+        Loop(stage := EncoderStage(encoder, examples, reader, settings), settings, cache, log).run()
+        if model.settings.network.edges:
+            model.network.branches[encoder.modality].probe.load_state_dict(stage.probe.state_dict())

@@ -44,6 +44,14 @@ def test_an_awkward_file_is_read_right_or_refused(data):
     assert not refused & {"base.mp4", "fps30.mp4", "vp9.webm"}
 
 
+def test_a_damaged_picture_is_refused(sample, tmp_path):
+    content = bytearray((sample / "forged.mp4").read_bytes())
+    content[len(content) // 3 : len(content) // 2] = bytes(len(content) // 2 - len(content) // 3)
+    (tmp_path / "a.mp4").write_bytes(content)
+    with pytest.raises(MediaError, match="the picture is damaged"):
+        read(tmp_path / "a.mp4", "decord")
+
+
 def test_one_variable_chooses_the_reader_and_its_own_cache_entries(sample, monkeypatch):
     default = Source(path := UPath(sample / "forged.mp4"))
     monkeypatch.setenv("ERF_TFD_READER", "decord")

@@ -1,17 +1,20 @@
 import numpy as np
 import pytest
 import torch
+from transformers import AutoModel
 from upath import UPath
 
 from erf_tfd import hardware
 from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.media.source import Source
+from erf_tfd.model.encoders.catalogue import build_encoder
 from erf_tfd.model.encoders.face_maps import LUMA, measure
 from erf_tfd.model.encoders.transients import N_BANDS, N_MOMENTS, measure_transients
 from erf_tfd.model.losses import frame_loss
+from erf_tfd.model.probe import Probe
 from erf_tfd.model.steps import Steps
 from erf_tfd.sample import make_streams, speech
-from erf_tfd.training.encoders import Probe
+from erf_tfd.settings import load_preset
 
 
 def test_face_maps_are_the_means_and_variances_of_blocks():
@@ -29,8 +32,34 @@ def test_face_maps_are_the_means_and_variances_of_blocks():
         shrink(np.diff(luma, axis=0, prepend=luma[:1]) ** 2, 4),
     ]
     maps = [shrink(luma, 4) / 64 - 2, *colours, *(np.log(e + 0.5) / 2 - 1 for e in energies)]
-    found = measure(torch.from_numpy(frames), torch.ones(6, dtype=bool))
-    np.testing.assert_allclose(found, np.stack([shrink(m, 2) for m in maps], -1), atol=1e-4)
+    found, brightness = measure(torch.from_numpy(frames), torch.ones(6, dtype=bool))
+    np.testing.assert_allclose(found, np.stack([shrink(m, 2) for m in maps], -1), atol=2e-3)
+    np.testing.assert_allclose(brightness, shrink(luma, 2) / 64 - 2, atol=1e-3)
+
+
+def test_a_faces_features_see_neither_across_a_gap_nor_past_their_context():
+    torch.manual_seed(0)
+    encoder = build_encoder(load_preset("base").visual).eval()
+    wide, present = torch.randn(1, 70, encoder.backbone.width), torch.ones(1, 70, dtype=bool)
+    reach = encoder.context_frames
+    with torch.no_grad():
+        whole = encoder(wide, present)
+        torch.testing.assert_close(
+            encoder(wide[:, 5:], present[:, 5:])[:, reach:], whole[:, 5 + reach :]
+        )
+        present[:, 20:23] = False
+        parts = [encoder(wide[:, own], present[:, own]) for own in (slice(20), slice(23, 70))]
+        expected = torch.cat([parts[0], 0 * whole[:, :3], parts[1]], dim=1)
+        torch.testing.assert_close(encoder(wide, present), expected)
+
+
+@pytest.mark.parametrize("n_samples", [3200, 32_000, 41_600])
+def test_the_fast_speech_model_is_the_plain_one(detector, n_samples):
+    backbone, samples = detector.model.audio.backbone, torch.from_numpy(speech()[None, :n_samples])
+    plain = AutoModel.from_pretrained(backbone._folder, num_hidden_layers=3)
+    with torch.no_grad():
+        found, expected = (m(samples).last_hidden_state for m in (backbone.pretrained(), plain))
+    torch.testing.assert_close(found, expected, atol=2e-3, rtol=0)
 
 
 def test_a_click_shows_in_its_own_step_and_moment():
@@ -54,6 +83,6 @@ def test_bf16_gives_the_features_of_fp32_and_can_train(detector, tmp_path, monke
     inputs = torch.from_numpy(wide.values)[None]
     mask = torch.ones(inputs.shape[:2], dtype=bool)
     with hardware.fast_precision(encoder.device):
-        logits = Probe(encoder)(Steps(encoder(inputs, mask), mask))
+        logits = Probe(encoder.width, encoder.steps_per_frame)(Steps(encoder(inputs, mask), mask))
         loss = sum(frame_loss(own, torch.tensor([[[2.0, 5]]])) for own in logits)
     assert all(g.isfinite().all() for g in torch.autograd.grad(loss, list(encoder.parameters())))

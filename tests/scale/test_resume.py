@@ -28,9 +28,14 @@ IN_PROCESSES = (
 )
 
 
+def heed_ctrl_c():
+    """A shell's background job ignores SIGINT, and would hand that down."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.mark.parametrize(
     ("sign", "in_processes"),
-    [(signal.SIGKILL, False), (signal.SIGINT, False), (signal.SIGINT, True)],
+    [(signal.SIGKILL, True), (signal.SIGINT, False), (signal.SIGINT, True)],
 )
 def test_a_stopped_run_leaves_no_process_and_is_finished_by_the_next(
     flows, model, many, unbroken, tmp_path, sign, in_processes
@@ -38,13 +43,14 @@ def test_a_stopped_run_leaves_no_process_and_is_finished_by_the_next(
     arguments = command("score", many, "--out", tmp_path, "--model", model, "--workers", 1)
     environment = {name: x for name, x in os.environ.items() if name != "PREFECT_API_URL"}
     if in_processes:  # This imports Prefect before the command can set it up.
-        arguments = [sys.executable, "-c", IN_PROCESSES, *arguments[1:]]
-        environment = os.environ | {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
-    # A shell's background job ignores SIGINT, and would hand that down.
-    options = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), "text": True}
+        (script := tmp_path / "no_main_guard.py").write_text(IN_PROCESSES)
+        arguments = [sys.executable, script, *arguments[1:]]
+        environment["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
+    options = {"preexec_fn": heed_ctrl_c, "text": True}
     with running(arguments, env=environment, stderr=subprocess.PIPE, **options) as process:
         wait_for(lambda: list(tmp_path.glob("journal/*.parquet")))
         children = psutil.Process(process.pid).children(recursive=True)
+        assert sum("uvicorn" in child.cmdline() for child in children) == 1
         process.send_signal(sign)
         assert "Traceback" not in process.communicate(timeout=20)[1]
         assert process.returncode == {signal.SIGKILL: -9, signal.SIGINT: 130}[sign]
@@ -55,6 +61,16 @@ def test_a_stopped_run_leaves_no_process_and_is_finished_by_the_next(
     assert 0 < read_run(tmp_path)["scored"] == 24 - n_done
     assert_previews(tmp_path)
     assert_same_results(tmp_path, unbroken)
+
+
+def test_ctrl_c_stops_a_command_that_is_still_starting(model, many, tmp_path):
+    environment = {name: x for name, x in os.environ.items() if name != "PREFECT_API_URL"}
+    arguments = command("score", many, "--out", tmp_path, "--model", model)
+    with running(arguments, env=environment, preexec_fn=heed_ctrl_c) as process:
+        family = psutil.Process(process.pid).children
+        wait_for(lambda: any("uvicorn" in child.cmdline() for child in family()))
+        os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
+        assert process.wait(30)
 
 
 def test_only_added_and_changed_videos_are_scored(flows, model, tmp_path):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from erf_tfd.segments.edges import rescore, snap_to_edges
+from erf_tfd.segments.edges import against_flanks, between_edges, rescore, snap_to_edges, visible
 
 
 def test_an_end_moves_to_its_place_within_a_step():
@@ -16,5 +16,22 @@ def test_ends_at_edges_beat_ends_at_the_clips_border_and_those_beat_none(on_grid
     edges = np.full(40, 0.001)
     edges[[10, 30]] = 0.9
     proposals = np.array([[0.5, 10, 30], [0.5, 10, 40], [0.5, 10, 20]])
-    first, second, third = rescore(proposals, edges, np.ones(40, bool), on_grid)[:, 0]
+    first, second, third = rescore(proposals, edges, visible(np.ones(40, bool), 1), on_grid)[:, 0]
     assert first > second > third
+
+
+def test_a_codecs_padding_is_too_near_the_end_to_be_an_edge():
+    assert np.flatnonzero(visible(np.ones(20, bool), 2)).tolist() == list(range(4, 17))
+
+
+def test_two_clicks_propose_the_stretch_between_them_if_it_has_a_segments_length():
+    edges = np.zeros(400)
+    edges[[20, 50, 390]] = 0.9
+    [(score, *span)] = between_edges(edges, np.full(400, 0.1), 2)
+    assert span == [20, 50] and 0.2 < score < 0.3
+
+
+def test_a_whole_run_of_high_scores_beats_its_fragment():
+    scores = np.where((np.arange(60) >= 10) & (np.arange(60) < 40), 0.9, 0.0)
+    whole, fragment = against_flanks(np.array([[0.8, 10, 40], [0.9, 10, 25]]), scores, 1)[:, 0]
+    assert whole > 0.79 > fragment

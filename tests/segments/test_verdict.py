@@ -1,25 +1,40 @@
 import numpy as np
 import pytest
 
+from erf_tfd.segments.erf import Tree
 from erf_tfd.segments.evidence import Evidence
-from erf_tfd.segments.verdict import CLIP_SECONDS, Calibration
+from erf_tfd.segments.verdict import CLIP_SECONDS, Calibration, Decision
 
 
 def probability(n_clips, starts, n_missing_frames=0):
     scores = np.zeros(round(n_clips * CLIP_SECONDS * 25) + n_missing_frames)
     scores[:n_missing_frames] = np.nan
     proposals = np.array([[0.9, start, start + 0.5] for start in starts])
-    return Calibration().probability(Evidence(scores, proposals, 0.9))
+    proposals[:, 0] = 0.75  # Its logit counts twice: odds of 9.
+    return Calibration().probability(Evidence(scores, proposals))
 
 
 def test_one_sign_counts_for_less_in_a_long_stream():
-    assert probability(0.5, [1]) == probability(1, [1]) == pytest.approx(0.9)
-    assert probability(81, [1]) == pytest.approx(0.5)
+    assert probability(0.5, [1]) == probability(1, [1]) == pytest.approx(0.9, abs=1e-3)
+    assert probability(81, [1]) == pytest.approx(0.5, abs=1e-3)
 
 
 def test_signs_all_through_a_long_stream_count_in_full():
-    assert probability(9, range(0, 54, 6)) == pytest.approx(0.9)
+    assert probability(9, range(0, 54, 6)) == pytest.approx(0.9, abs=1e-3)
 
 
 def test_neither_a_gap_nor_a_rival_proposal_changes_the_chances():
-    assert probability(81, [1, 1.1, 1.2], n_missing_frames=5000) == pytest.approx(0.5)
+    assert probability(81, [1, 1.1, 1.2], n_missing_frames=5000) == pytest.approx(0.5, abs=1e-3)
+
+
+@pytest.mark.parametrize("sign", ["proposal", "edge", "frames"])
+def test_any_one_sign_is_enough(sign):
+    levels = dict.fromkeys(["proposal", "edge", "frames"], 0.01) | {sign: 0.999}
+    proposals = np.array([[levels["proposal"], 1, 2]])
+    evidence = Evidence(np.full(100, levels["frames"]), proposals, levels["edge"])
+    assert Calibration().probability(evidence) > 0.9
+
+
+def test_erfs_tree_accuses_no_video_by_itself():
+    evidence = Evidence(np.full(100, 0.01), np.array([[0.01, 1, 2]]), 0.01)
+    assert max(Decision(tree=Tree(probability=1)).probabilities("audio", evidence)) < 0.05

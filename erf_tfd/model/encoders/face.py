@@ -1,8 +1,9 @@
 """The visual encoder of `base`: a small CNN over face frames and their differences.
 
 A forgery moves pixels far less than a face or a lamp does, and a CNN on raw pixels takes hours to
-notice it. So the frames are first reduced to maps of detail, motion and colour, and the CNN sees
-each map beside its change since the last frame and its difference from the second around it.
+notice it. So it sees only differences: each pixel's from its neighbours in space and time, and each
+map's from the last frame and from the second around it. Colour and brightness themselves stay out,
+since they would only tell it who is speaking.
 """
 
 from itertools import pairwise
@@ -13,71 +14,123 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from erf_tfd.clock import FRAME_RATE_HZ
-from erf_tfd.model.encoders.encoder import TrainedEncoder, at_present_steps
-from erf_tfd.model.encoders.face_maps import N_MAPS, FaceMaps
+from erf_tfd.model.encoders.encoder import TrainedEncoder
+from erf_tfd.model.encoders.face_maps import N_COLOURS, N_FRAMES_AT_ONCE, N_MAPS, FaceMaps
 from erf_tfd.settings import FaceEncoderSettings
+
+USUAL_RADIUS_FRAMES = FRAME_RATE_HZ
+PIXEL_CHANNELS = (3, 16, 24)
+PIXEL_GAIN = 10
+N_SHIFTS = 3
+"""So many layers take a third of their channels from the frames before and after."""
 
 
 class FaceEncoder(TrainedEncoder):
     window_frames = 400
-    context_frames = FRAME_RATE_HZ
+    context_frames = USUAL_RADIUS_FRAMES + N_SHIFTS
+    backbone: FaceMaps
     gains: Tensor
 
     def __init__(self, settings: FaceEncoderSettings) -> None:
-        super().__init__(settings, maps := FaceMaps(settings.backbone))
-        self.shape, self.width = (maps.side, maps.side, N_MAPS), settings.width
+        super().__init__(settings, FaceMaps(settings.backbone))
+        self.width = settings.width
         # For each map, the factor that brings a telling difference to about one.
         self.register_buffer("gains", torch.tensor([8.0, 16, 16, 2, 2, 1]), persistent=False)
-        layers = []
-        for n_in, n_out in pairwise((3 * N_MAPS, *settings.channels)):
-            layers += [_convolution(n_in, n_out, stride=2), _convolution(n_out, n_out, stride=1)]
-        self.layers = nn.Sequential(*layers).to(memory_format=torch.channels_last)
+        self.pixels = nn.Sequential(*(_layer(*sizes, 2) for sizes in pairwise(PIXEL_CHANNELS)))
+        self.layers = nn.ModuleList()
+        n_views = 3 * N_MAPS - N_COLOURS + PIXEL_CHANNELS[-1]
+        for n_in, n_out in pairwise((n_views, *settings.channels)):
+            self.layers += [_layer(n_in, n_out, stride=2), _layer(n_out, n_out, stride=1)]
         self.output = nn.Sequential(
             nn.Linear(2 * settings.channels[-1], self.width), nn.BatchNorm1d(self.width)
         )
 
     def vary(self, wide: Tensor, rng: np.random.Generator) -> Tensor:
         """Mirror, shift and recolour a clip, so that it cannot be learnt by heart."""
-        side = self.shape[0]
-        rows, columns = (np.clip(np.arange(side) + rng.integers(-3, 4), 0, side - 1) for _ in "yx")
-        places = torch.from_numpy(rows[:, None] * side + columns[:: rng.choice([1, -1])])
-        maps = (
-            wide.unflatten(1, (-1, N_MAPS))
-            .index_select(1, places.flatten().to(wide.device))
-            .float()
-        )
+        (down, across), mirrored = rng.uniform(-0.11, 0.11, 2), rng.random() < 0.5
+
+        def move(x: Tensor) -> Tensor:
+            side = x.shape[1]
+            rows, columns = (
+                (torch.arange(side, device=x.device) + round(share * side)).clamp(0, side - 1)
+                for share in (down, across)
+            )
+            places = rows[:, None] * side + (columns.flip(0) if mirrored else columns)
+            return x.flatten(1, 2).index_select(1, places.flatten())
+
+        maps, brightness = map(move, self.backbone.split(wide))
         contrast = rng.uniform(0.7, 1.3)
         mix = np.diag([contrast, *[rng.uniform(0.5, 1.3)] * 2, 1, 1, 1])
-        mix[:3, 1:3] += rng.normal(0, 0.1, (3, 2))
-        offsets = rng.normal(0, 0.2, N_MAPS) + np.log(contrast) * (np.arange(N_MAPS) >= 3)
-        return (maps @ maps.new_tensor(mix) + maps.new_tensor(offsets)).flatten(1)
+        mix[:N_COLOURS, 1:N_COLOURS] += rng.normal(0, 0.1, (N_COLOURS, 2))
+        offsets = rng.normal(0, 0.2, N_MAPS) + np.log(contrast) * (np.arange(N_MAPS) >= N_COLOURS)
+        maps = maps.float()
+        maps = maps @ maps.new_tensor(mix) + maps.new_tensor(offsets)
+        return torch.cat([maps.flatten(1).to(wide.dtype), brightness * contrast], dim=1)
 
     def forward(self, wide: Tensor, present: Tensor) -> Tensor:
-        clips = zip(wide.unflatten(-1, self.shape), present, strict=True)
-        views = torch.cat([self._compare(maps[known].float(), known) for maps, known in clips])
-        found = self.layers(views.permute(0, 3, 1, 2))
+        maps, brightness = self.backbone.split(wide)
+        # A gap is not compared across: it may hide a cut.
+        follows = F.pad(present[:, 1:] & present[:, :-1], (1, 0)).flatten()
+        with torch.autocast(wide.device.type, enabled=False):  # The differences are too faint.
+            views = self._compare(maps.float(), present, follows)
+        seen = self._see(brightness.flatten(0, 1), follows)
+        x = torch.cat([views.to(seen.dtype), seen.movedim(1, -1)], dim=-1).movedim(-1, 1)
+        for index, layer in enumerate(self.layers):
+            x = layer(_with_neighbours(x, follows) if 0 < index <= N_SHIFTS else x)
         # A forged mouth is a small part of the frame, which the maximum keeps.
-        found = self.output(torch.cat([found.mean(dim=(2, 3)), found.amax(dim=(2, 3))], dim=1))
-        return at_present_steps(found, present)
+        found = self.output(torch.cat([x.mean(dim=(2, 3)), x.amax(dim=(2, 3))], dim=1))
+        return found.unflatten(0, present.shape) * present[..., None]
 
-    def _compare(self, maps: Tensor, present: Tensor) -> Tensor:
-        """Take the frames that are present. A gap is not compared across: it may hide a cut."""
-        shots = (~present).cumsum(dim=0)[present]
-        ticks = torch.arange(len(maps), device=maps.device)
-        same_shot = shots[:, None] == shots
-        nearby = (same_shot & ((ticks[:, None] - ticks).abs() <= self.context_frames)).float()
-        previous = torch.where(F.pad(shots.diff() == 0, (1, 0))[: len(maps)], ticks - 1, ticks)
-        scaled = (maps * self.gains).flatten(1)
-        with torch.autocast(maps.device.type, enabled=False):  # The differences are too faint.
-            usual = (nearby / nearby.sum(dim=1, keepdim=True)) @ scaled
-        # The faint differences are the telling ones, so the large ones are flattened.
-        differences = [F.softsign(scaled - other).mul_(3) for other in (scaled[previous], usual)]
-        return torch.cat([maps, *(d.view_as(maps) for d in differences)], dim=-1)
+    def _compare(self, maps: Tensor, present: Tensor, follows: Tensor) -> Tensor:
+        """[clips, frames, side, side, maps] to [all frames, side, side, views]."""
+        shots = (~follows).cumsum(dim=0).view_as(present)
+        ticks = torch.arange(present.shape[1], device=maps.device)
+        near = (ticks[:, None] - ticks).abs() <= USUAL_RADIUS_FRAMES
+        nearby = F.normalize(((shots[..., None] == shots[:, None]) & near).float(), p=1, dim=-1)
+        scaled = (maps * self.gains).flatten(2)
+        unusual = torch.baddbmm(scaled, nearby, scaled, alpha=-1).flatten(0, 1)
+        maps, scaled = maps.flatten(0, 1), scaled.flatten(0, 1)
+        changes = scaled.diff(dim=0, prepend=scaled[:1]).mul_(follows[:, None])
+        differences = [_flattened(x).mul_(3).view_as(maps) for x in (changes, unusual)]
+        return torch.cat([maps[..., N_COLOURS:], *differences], dim=-1)
+
+    def _see(self, brightness: Tensor, follows: Tensor) -> Tensor:
+        """[frames, 4 side, 4 side] to [frames, channels, side, side]."""
+        n_frames, found = len(brightness), []
+        n_at_once = n_frames if self.training else 4 * N_FRAMES_AT_ONCE[self.device.type]
+        around = torch.arange(-1, n_frames + 1, device=self.device).clamp(0, n_frames - 1)
+        follows = F.pad(follows, (0, 1))[:, None, None]
+        for start in range(0, n_frames, n_at_once):
+            frames = brightness[around[start : start + n_at_once + 2]].float().mul_(PIXEL_GAIN)
+            changes = _flattened(frames.diff(dim=0).mul_(follows[start : start + n_at_once + 1]))
+            views = _flattened(_detail(frames[1:-1])), changes[:-1], changes[1:]
+            found.append(self.pixels(torch.stack(views, dim=-1).movedim(-1, 1)))
+        return torch.cat(found)
 
 
-def _convolution(n_in: int, n_out: int, stride: int) -> nn.Module:
+def _flattened(differences: Tensor) -> Tensor:
+    """The faint differences are the telling ones, so the large ones are held within one."""
+    return differences.div_(differences.abs().add_(1))
+
+
+def _detail(frames: Tensor) -> Tensor:
+    """Each pixel less the mean of its four neighbours."""
+    x = F.pad(frames, (1, 1, 1, 1), "replicate")
+    sums = (x[:, 1:-1, 2:] + x[:, 1:-1, :-2]).add_(x[:, 2:, 1:-1]).add_(x[:, :-2, 1:-1])
+    return frames.sub(sums, alpha=0.25)
+
+
+def _with_neighbours(x: Tensor, follows: Tensor) -> Tensor:
+    """The temporal shift of Lin, Gan and Han (2019), on [frames, channels, side, side]."""
+    n_shifted, linked = x.shape[1] // 6, follows[:, None, None, None]
+    early, late, own = x.movedim(1, -1).tensor_split([n_shifted, 2 * n_shifted], dim=-1)
+    shifted = early.roll(1, dims=0) * linked, (late * linked).roll(-1, dims=0)
+    return torch.cat([*shifted, own], dim=-1).movedim(-1, 1)
+
+
+def _layer(n_in: int, n_out: int, stride: int) -> nn.Module:
     return nn.Sequential(
         nn.Conv2d(n_in, n_out, 3, stride, padding=1, bias=False),
         nn.BatchNorm2d(n_out),
         nn.ReLU(inplace=True),
-    )
+    ).to(memory_format=torch.channels_last)

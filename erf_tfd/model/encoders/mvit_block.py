@@ -35,10 +35,7 @@ class Pooling(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         """[tokens, width] to [fewer tokens, heads, a head's width]."""
         weight, strides = self.weight.repeat(self.n_heads, 1, 1, 1, 1), (1, *[self.stride] * 2)
-        grid = _grid(tokens, self.side)
-        if grid.is_cuda and grid.requires_grad:  # Or cuDNN takes it, whose gradient is slow.
-            grid = grid.contiguous()
-        pooled = F.conv3d(grid, weight, None, strides, 1, 1, len(weight))
+        pooled = F.conv3d(_grid(tokens, self.side), weight, None, strides, 1, 1, len(weight))
         return self.norm(_tokens(tokens, pooled).unflatten(1, (self.n_heads, -1)))
 
 
