@@ -20,6 +20,8 @@ from erf_tfd.settings import NetworkSettings, SegmentSettings
 N_CANDIDATES = 150
 """From each source, in each window."""
 VOTING_IOU = 0.8
+MARGIN_FRAMES = {"audio": 4, "visual": 2}
+"""No edge counts this near an end. Each encoding pads sound with silence, which is no splice."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,19 +84,21 @@ def decode(window: Window, row: int, outputs: Outputs, settings: SegmentSettings
     evidence = {}
     for modality in window.modalities():
         scores, rate = outputs.frames[modality][row], outputs.steps_per_frame[modality]
-        present = ~np.isnan(by_step := scores[:n_frames].repeat(rate))
-        edges = None
+        by_step = scores[:n_frames].repeat(rate)
+        seen, edges = visible(~np.isnan(by_step), MARGIN_FRAMES[modality] * rate), None
         if outputs.edges:
-            edges = np.where(
-                visible(present, rate)[:-1], outputs.edges[modality][row, : len(present)], 0
-            )
+            edges = np.where(seen[:-1], outputs.edges[modality][row, : len(by_step)], 0)
 
         sources = settings.sources[modality]
         found = ranked(
             *([_from_head(outputs.points[modality][row])] if "head" in sources else []),
             *([_from_map(outputs.maps[modality][row], rate)] if "boundary" in sources else []),
         )
-        found = _refine(found, edges, by_step, rate, on_grid=modality == "visual") / [1, rate, rate]
+        found = _refine(found, edges, seen, by_step, rate, on_grid=modality == "visual") / [
+            1,
+            rate,
+            rate,
+        ]
         # Neighbours place a border segment a little differently, so each reaches a frame over.
         centres = found[:, START:].mean(axis=1)
         found = found[(centres >= owned.start - 1) & (centres <= owned.stop + 1)]
@@ -126,10 +130,15 @@ def _from_map(scores: np.ndarray, rate: int) -> np.ndarray:
 
 
 def _refine(
-    found: np.ndarray, edges: np.ndarray | None, scores: np.ndarray, rate: int, on_grid: bool
+    found: np.ndarray,
+    edges: np.ndarray | None,
+    seen: np.ndarray,
+    scores: np.ndarray,
+    rate: int,
+    on_grid: bool,
 ) -> np.ndarray:
     """A picture changes only between frames, so its ends lie on the grid. Sound's lie anywhere."""
-    steps = np.flatnonzero(present := ~np.isnan(scores))
+    steps = np.flatnonzero(~np.isnan(scores))
     found[:, START:] = found[:, START:].clip(steps[0], steps[-1] + 1)
     if edges is not None:
         found = snap_to_edges(ranked(found, between_edges(edges, scores, rate)), edges)
@@ -137,4 +146,4 @@ def _refine(
         found[:, START:] = found[:, START:].round()
     if edges is None:
         return found
-    return against_flanks(rescore(found, edges, visible(present, rate), on_grid), scores, rate)
+    return against_flanks(rescore(found, edges, seen, on_grid), scores, rate)

@@ -68,18 +68,16 @@ def rescore(
     if not on_grid:
         strengths = np.minimum(np.convolve(strengths, np.ones(3))[1:-1], 1)
     strengths[~seen] = UNSEEN_EDGE
-    support = np.sqrt(strengths[_nearest(proposals)].prod(axis=1))
+    starts, ends = _nearest(proposals).T
+    # One that lies wholly where no edge can be seen has no support.
+    support = np.sqrt(strengths[starts] * strengths[ends]) * (_means(seen, starts, ends + 1) > 0)
     scores = proposals[:, SCORE] ** (1 - EDGE_SHARE) * support**EDGE_SHARE
     return np.column_stack([scores, proposals[:, START:]])
 
 
-def visible(present: np.ndarray, steps_per_frame: int) -> np.ndarray:
-    """[steps + 1]: the boundaries that have two frames of evidence on either side.
-
-    A codec pads a recording's end with silence, and the step into that looks like a splice.
-    """
-    margin = 2 * steps_per_frame
-    return np.convolve(present, np.ones(2 * margin))[margin - 1 : -margin + 1] == 2 * margin
+def visible(present: np.ndarray, margin: int) -> np.ndarray:
+    """[steps + 1]: the boundaries that have `margin` steps of evidence on either side."""
+    return np.convolve(present, np.ones(2 * margin))[margin - 1 : 1 - margin] == 2 * margin
 
 
 def _nearest(proposals: np.ndarray) -> np.ndarray:

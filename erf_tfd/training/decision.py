@@ -82,12 +82,7 @@ def fit_tree(
     if not (n_rarer := min(sum(wholly_fake), len(wholly_fake) - sum(wholly_fake))):
         return None
     inputs = [[row[name] for name in erf.STATISTICS] for row in statistics]
-    fitter = DecisionTreeClassifier(
-        max_depth=3,
-        min_samples_leaf=min(8, n_rarer),
-        monotonic_cst=[int(name != "best_score") for name in erf.STATISTICS],
-        random_state=0,
-    )
+    fitter = DecisionTreeClassifier(max_depth=3, min_samples_leaf=min(8, n_rarer), random_state=0)
     nodes = fitter.fit(inputs, wholly_fake).tree_
 
     def convert(node: int) -> erf.Tree:

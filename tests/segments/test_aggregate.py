@@ -62,9 +62,10 @@ def test_the_rule_gives_a_fake_video_a_weaker_proposal_that_no_person_sees():
 
 
 def test_the_tree_finds_a_whole_fake_that_has_no_confident_segment():
-    result = judge(TREE, frame_score=0.8, visual=[[0.2, 1.0, 2.0]])
-    assert (result.verdict, result.fully_fake_probability) == ("fake", 0.9)
-    assert result.segments == (Segment("visual", 0, 4, 0.9),)
+    result = judge(TREE, frame_score=0.999, visual=[[0.2, 1.0, 2.0]])
+    whole = result.fully_fake_probability
+    assert (result.verdict, whole) == ("fake", pytest.approx(0.9 * result.fake_probability))
+    assert result.segments == (Segment("visual", 0, 4, whole),)
     assert (result.audio_probability, result.notes) == (None, ("no sound",))
 
 

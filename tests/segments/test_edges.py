@@ -16,12 +16,15 @@ def test_ends_at_edges_beat_ends_at_the_clips_border_and_those_beat_none(on_grid
     edges = np.full(40, 0.001)
     edges[[10, 30]] = 0.9
     proposals = np.array([[0.5, 10, 30], [0.5, 10, 40], [0.5, 10, 20]])
-    first, second, third = rescore(proposals, edges, visible(np.ones(40, bool), 1), on_grid)[:, 0]
+    first, second, third = rescore(proposals, edges, visible(np.ones(40, bool), 2), on_grid)[:, 0]
     assert first > second > third
 
 
 def test_a_codecs_padding_is_too_near_the_end_to_be_an_edge():
-    assert np.flatnonzero(visible(np.ones(20, bool), 2)).tolist() == list(range(4, 17))
+    seen = visible(np.ones(20, bool), 4)
+    assert np.flatnonzero(seen).tolist() == list(range(4, 17))
+    padding, longer = rescore(np.array([[0.9, 17, 20], [0.9, 9, 20]]), np.ones(20), seen, False)
+    assert padding[0] == 0 < longer[0]
 
 
 def test_two_clicks_propose_the_stretch_between_them_if_it_has_a_segments_length():
