@@ -37,7 +37,8 @@ def forge_picture(
         elif generator == "average":
             # A decoder that is unsure of the lips draws the mean of what they might be.
             moments = (_other_moment(footage, start, end, rng) for _ in range(2))
-            donor = torch.lerp(*(_follow_head(m, original, footage) for m in moments), 0.35)
+            first, second = (_follow_head(moment, original, footage) for moment in moments)
+            donor = torch.lerp(first, second, 0.35)
         elif generator == "autoencoder":
             # The decoder is too slow for every frame, so one face is drawn and set in motion.
             drawn = redraw_face(original[rng.integers(len(original))][None], footage.face)

@@ -42,10 +42,10 @@ def losses(
             * boundary_loss(localized.maps[m], segments[m], fused.memories[m].mask),
         }
         if network.settings.edges:
-            probed = fused.probed[m]
-            edges = classified.own_edge_logits[m], probed.edge
-            own["edge"] = weights.edge_weight * sum(edge_loss(x, segments[m] * rate) for x in edges)
-            own["probe"] = sum(frame_loss(x, segments[m] * rate) for x in probed[:2])
+            probed, spans = fused.probed[m], segments[m] * rate
+            edge = edge_loss(classified.own_edge_logits[m], spans) + edge_loss(probed.edge, spans)
+            own["edge"] = weights.edge_weight * edge
+            own["probe"] = frame_loss(probed.alone, spans) + frame_loss(probed.in_context, spans)
         if network.settings.head:
             own["classification"], regression = head_losses(localized.points[m], segments[m] * rate)
             own["regression"] = weights.regression_weight * regression

@@ -1,5 +1,7 @@
 """The optional reader gives the default one's frames, or refuses the file."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 from upath import UPath
@@ -10,6 +12,8 @@ from erf_tfd.media.blocks import join
 from erf_tfd.media.isolation import decode_apart
 from erf_tfd.media.picture import Picture
 from erf_tfd.media.source import Source
+
+pytestmark = pytest.mark.skipif(not find_spec("decord"), reason="decord is not installed")
 
 ROUNDING_LEVELS = 3
 """Builds of FFmpeg round colours differently."""

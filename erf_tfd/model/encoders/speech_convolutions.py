@@ -57,8 +57,8 @@ class _InRuns(nn.Module):
 
 def _channels_last(conv: Any) -> nn.Module:
     """torch has that layout only in two dimensions."""
-    sizes = conv.in_channels, conv.out_channels, (1, *conv.kernel_size), (1, *conv.stride)
-    flat = nn.Conv2d(*sizes, device="meta")
+    [size], [stride] = conv.kernel_size, conv.stride
+    flat = nn.Conv2d(conv.in_channels, conv.out_channels, (1, size), (1, stride), device="meta")
     flat.weight, flat.bias = nn.Parameter(conv.weight[:, :, None]), conv.bias
     return flat.to(memory_format=torch.channels_last)
 
