@@ -28,6 +28,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed: pyproject.toml | $(BIN)/python
+	@echo "Installing, which takes a few minutes."
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 

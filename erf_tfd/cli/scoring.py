@@ -29,7 +29,8 @@ def score(
     cache: Cache = None,
     split: Split = None,
     submission: Annotated[
-        Submission | None, Option(help="[default: the data set's own format, else ddl-av]")
+        Submission | None,
+        Option(help="Its format. [default: the data set's own format, else ddl-av]"),
     ] = None,
     prediction_file: Annotated[
         str, Option(metavar="NAME", help="The name of the submission's text file.")
@@ -44,7 +45,7 @@ def score(
     ] = False,
     export: Exports = None,
 ) -> None:
-    """Score videos, and write a report, tables and a submission. Run again, it does what is new.
+    """Score videos, and write a report, tables and a submission. A rerun scores only new files.
 
     \b
     Examples:

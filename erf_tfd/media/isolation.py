@@ -88,14 +88,19 @@ def _once(function: Callable[..., T], *arguments: Any) -> Iterator[T]:
 
 def _take() -> "_Process":
     with suppress(IndexError):
-        while not (process := _idle.pop()).is_alive():
+        while not (process := _idle.pop()).is_usable():
             process.kill()
         return process
     return _Process()
 
 
+def _aws_settings() -> dict[str, str]:
+    return {name: os.environ[name] for name in os.environ if name.startswith("AWS_")}
+
+
 class _Process:
     def __init__(self) -> None:
+        self._aws_settings = _aws_settings()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"import {__name__} as decoder; decoder.serve()"],
             stdin=subprocess.PIPE,
@@ -108,8 +113,9 @@ class _Process:
                 fcntl.fcntl(self._process.stdout, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
         self._replies = _listen(self._process.stdout, lambda replies: replies.put(EOFError))
 
-    def is_alive(self) -> bool:
-        return self._process.poll() is None
+    def is_usable(self) -> bool:
+        """It may have to read a bucket, for which it has the settings of its start."""
+        return self._process.poll() is None and self._aws_settings == _aws_settings()
 
     def send(self, request: Any) -> None:
         with suppress(BrokenPipeError):  # `receive` will tell.

@@ -26,7 +26,7 @@ def numbered_take(picture=True):
 
 @pytest.mark.parametrize("event", events.EVENT_SHARES)
 def test_an_event_changes_a_take_and_keeps_its_streams_equally_long(event):
-    take = numbered_take(picture=event is not events.pause)
+    take = numbered_take(picture=event not in (events.pause, events.waiting))
     changed = event(take, np.random.default_rng(0))
     assert len(changed.samples) == changed.n_frames * SAMPLES_PER_FRAME
     same_picture = not take.footage or torch.equal(changed.footage.frames, take.footage.frames)

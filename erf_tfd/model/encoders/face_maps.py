@@ -31,7 +31,8 @@ class FaceMaps(PictureBackbone):
         return max(48, N_FRAMES_AT_ONCE[self.device.type])
 
     def encode(self, values: Tensor, present: Tensor) -> Tensor:
-        return torch.cat([x.flatten(1) for x in measure(values, present)], dim=1)
+        with torch.autocast(values.device.type, enabled=False):  # bf16 cannot hold one grey level.
+            return torch.cat([x.flatten(1) for x in measure(values, present)], dim=1)
 
     def split(self, wide: Tensor) -> tuple[Tensor, Tensor]:
         """Undo `encode`'s joining."""
@@ -52,18 +53,17 @@ def measure(frames: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
     maps = torch.empty(n_frames, N_MAPS, side * side, device=frames.device)
     brightness = torch.empty(n_frames, side, 2, side, 2, device=frames.device, dtype=torch.half)
     n_at_once, last = N_FRAMES_AT_ONCE[frames.device.type], None
-    with torch.autocast(frames.device.type, enabled=False):  # bf16 cannot hold one grey level.
-        parts = (x.split(n_at_once) for x in (blocks, maps, brightness))
-        for some, out, grey in zip(*parts, strict=True):
-            pixels = some.contiguous().view(torch.uint8).float()
-            coefficients = transform @ pixels.view(len(some), side * side, -1).mT
-            luma = coefficients[:, :16]
-            change = luma.diff(dim=0, prepend=luma[:1] if last is None else last)
-            out[:, 0], out[:, 1:3] = luma[:, 0], coefficients[:, 16:18]
-            quarters = coefficients[:, 18:].sub_(2).view(-1, 2, 2, side, side)
-            grey.permute(0, 2, 4, 1, 3).copy_(quarters)
-            out[:, 3:5], out[:, 5] = bands @ luma.square(), change.square_().sum(dim=1)
-            last = luma[-1:]
+    parts = (x.split(n_at_once) for x in (blocks, maps, brightness))
+    for some, out, grey in zip(*parts, strict=True):
+        pixels = some.contiguous().view(torch.uint8).float()
+        coefficients = transform @ pixels.view(len(some), side * side, -1).mT
+        luma = coefficients[:, :16]
+        change = luma.diff(dim=0, prepend=luma[:1] if last is None else last)
+        out[:, 0], out[:, 1:3] = luma[:, 0], coefficients[:, 16:18]
+        quarters = coefficients[:, 18:].sub_(2).view(-1, 2, 2, side, side)
+        grey.permute(0, 2, 4, 1, 3).copy_(quarters)
+        out[:, 3:5], out[:, 5] = bands @ luma.square(), change.square_().sum(dim=1)
+        last = luma[-1:]
     maps[:, 5] *= F.pad(present[:-1], (1, 0))[:, None]  # Nothing moves out of a gap.
     maps[:, 0].div_(64).sub_(2)
     maps[:, 1:3].div_(32)
