@@ -28,7 +28,7 @@ T = TypeVar("T")
 SHARD_VIDEOS = 32
 SHARD_BYTES = 32 * 2**20
 N_FILES_AT_ONCE = {"cpu": 1, "cuda": 4}
-"""For each worker. A GPU serves a few processes far better than it does one for each core."""
+"""For each worker. Processes take a GPU in turns, and with one for each core they mostly wait."""
 
 
 def count_workers(device: torch.device) -> int:
