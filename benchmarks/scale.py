@@ -24,6 +24,7 @@ from erf_tfd import load_model
 from erf_tfd.datasets.inputs import list_videos
 from erf_tfd.outputs.journal import Journal
 from erf_tfd.outputs.submission import read_predictions
+from erf_tfd.report.thumbnails import MOST_VIDEOS
 
 app = typer.Typer()
 
@@ -62,7 +63,8 @@ def many(videos: int = 100_000) -> None:
             for video in list_videos([folder]):  # Equal numbers would compress too well.
                 varied = outcome.result.proposals * rng.uniform(0.9, 1)
                 result = replace(outcome.result, proposals=varied, merged_proposals=varied)
-                outcomes.append(replace(outcome, video=video, result=result))
+                thumbnails = outcome.thumbnails if len(outcomes) < MOST_VIDEOS else ()
+                outcomes.append(replace(outcome, video=video, result=result, thumbnails=thumbnails))
             journal = Journal(UPath(out := Path(scratch, f"out-{n_videos}")), model_id)
             journal.add(outcomes[:1])
             journal.close(outcomes)

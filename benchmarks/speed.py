@@ -123,7 +123,8 @@ class Cases:
     def s3(self) -> None:
         (folder := self.scratch / "server").mkdir()
         with s3_server(folder):
-            locate("s3://bucket").fs.put(str(self.clips("s3", 0.2)), "bucket/in", recursive=True)
+            for path in self.clips("s3", 0.2).iterdir():
+                locate(f"s3://bucket/in/{path.name}").write_bytes(path.read_bytes())
             self.score("inputs and cache on S3", "s3://bucket/in", "--cache", "s3://bucket/cache")
 
     def forge(self) -> None:
