@@ -93,15 +93,19 @@ class SeaweedFS:
         self.stack.enter_context(running(self.arguments, cwd=self.folder, **quiet))
 
 
+def use_s3_at(url, patch):
+    patch.setenv("AWS_ENDPOINT_URL", url)
+    patch.setenv("AWS_ACCESS_KEY_ID", KEY)
+    patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+
+
 @contextmanager
 def s3_server(folder):
     server = SeaweedFS(folder)
     with server.stack, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_ENDPOINT_URL", server.url)
-        patch.setenv("AWS_ACCESS_KEY_ID", KEY)
-        patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-        patch.setenv("AWS_MAX_ATTEMPTS", "25")  # On a busy machine, a restart takes minutes.
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        use_s3_at(server.url, patch)
+        patch.setenv("AWS_MAX_ATTEMPTS", "11")  # On a busy machine, a restart takes minutes.
         server.start()
 
         def has_bucket():
@@ -109,6 +113,8 @@ def s3_server(folder):
                 locate("s3://bucket").fs.makedirs("bucket", exist_ok=True)
                 return locate("s3://bucket/ready").write_bytes(b"yes")
 
+        wait_for(has_bucket)
+        # After its first write the server warms up for 15 s, and fails writes that come together.
         wait_for(has_bucket)
         yield server
         locate("s3://bucket").fs.clear_instance_cache()

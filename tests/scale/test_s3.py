@@ -3,6 +3,8 @@
 import json
 import shutil
 import time
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import pytest
@@ -14,7 +16,7 @@ from erf_tfd.datasets.inventory import Inventory
 from erf_tfd.storage import locate, locate_existing, without_credentials
 from tests.commands import run
 from tests.scale.runs import assert_previews, assert_same_results, read_run
-from tests.servers import KEY, SECRET, s3_server, wait_for
+from tests.servers import KEY, SECRET, s3_server, use_s3_at, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +82,31 @@ def test_a_listing_that_fails_does_not_pass_for_an_empty_one(server, monkeypatch
     refusal = OSError("SlowDown")
     with pytest.raises(OSError, match="SlowDown"):
         Inventory([]).stamp(path)
+
+
+def test_many_readers_outlast_passing_errors_together(monkeypatch):
+    """Retries that draw on one allowance run out when every reader needs some."""
+    attempts = Counter()
+
+    class FailsTwice(BaseHTTPRequestHandler):
+        def do_GET(self):
+            attempts[self.path] += 1
+            self.send_response(200 if attempts[self.path] > 2 else 500)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), FailsTwice) as flaky:
+        Thread(target=flaky.serve_forever, daemon=True).start()
+        use_s3_at(f"http://127.0.0.1:{flaky.server_port}", monkeypatch)
+        s3fs.S3FileSystem.clear_instance_cache()
+        keys = [f"bucket/{number}" for number in range(60)]
+        try:
+            found = locate("s3://bucket").fs.cat_ranges(keys, 0, 1, batch_size=30)
+        finally:
+            flaky.shutdown()
+            s3fs.S3FileSystem.clear_instance_cache()
+    assert found == [b""] * len(keys)
+    assert set(attempts.values()) == {3}
 
 
 def test_a_lasting_error_is_named_and_not_retried(server, monkeypatch):
