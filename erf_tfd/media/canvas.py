@@ -1,8 +1,17 @@
 """A decoded picture as a player would show it, at any size."""
 
+import math
+
 import av
 import numpy as np
+from av.video.plane import VideoPlane
 from av.video.reformatter import VideoReformatter
+from PIL import Image
+
+Span = tuple[float, float]
+"""From and to, as shares of a side."""
+
+PLANES_OF_BYTES = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "gbrp")
 
 
 class Canvas:
@@ -12,6 +21,7 @@ class Canvas:
         self._pixel_aspect = pixel_aspect
         # A scaler is slow to set up, so each output size keeps its own.
         self._scalers: dict[tuple[int, int], VideoReformatter] = {}
+        self._to_planes = VideoReformatter()
         side_data = first.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = (
             np.frombuffer(bytes(side_data), np.int32)[:5] if side_data else np.eye(3).flat[:5]
@@ -42,3 +52,37 @@ class Canvas:
     def draw_scaled(self, frame: av.VideoFrame, scale: float) -> np.ndarray:
         width, height = (max(2, 2 * round(side * scale / 2)) for side in self.size(frame))
         return self.draw(frame, width, height)
+
+    def draw_part(self, frame: av.VideoFrame, across: Span, down: Span, size: int) -> np.ndarray:
+        """As a square, placed to a fraction of a pixel. Colours are converted once it is small."""
+        if frame.format.name not in PLANES_OF_BYTES:
+            layout = "gbrp" if frame.format.is_rgb or frame.format.has_palette else "yuv420p"
+            frame = self._to_planes.reformat(frame, format=layout, threads=1)
+        down, across = (
+            (start, end) if step > 0 else (1 - end, 1 - start)
+            for (start, end), step in zip((down, across), self._steps, strict=True)
+        )
+        stored = (down, across) if self._transposed else (across, down)
+        part = av.VideoFrame(size, size, frame.format.name)
+        part.colorspace, part.color_range = frame.colorspace, frame.color_range
+        for whole, small in zip(frame.planes, part.planes, strict=True):
+            resized = _resized(whole, *stored, (small.width, small.height))
+            _rows(small)[:, : small.width] = np.asarray(resized)
+        return self.draw(part, size, size)
+
+
+def _rows(plane: VideoPlane) -> np.ndarray:
+    """The plane's own memory, padding included."""
+    return np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)
+
+
+def _resized(plane: VideoPlane, across: Span, down: Span, size: tuple[int, int]) -> Image.Image:
+    sides = plane.width, plane.height
+    image = Image.frombuffer("L", sides, _rows(plane), "raw", "L", plane.line_size, 1)
+    (left, right), (top, bottom) = np.clip([across, down], 0, 1) * np.array(sides)[:, None]
+    # Averaging whole pixels is fast. Their grid is the picture's, or a gliding box would shimmer.
+    step = 2 ** int(math.log2(max(1.0, min(right - left, bottom - top) / (1.5 * max(size)))))
+    x, y = int(left // step) * step, int(top // step) * step
+    around = x, y, *np.minimum(np.ceil([right / step, bottom / step]).astype(int) * step, sides)
+    box = (left - x) / step, (top - y) / step, (right - x) / step, (bottom - y) / step
+    return image.reduce(step, around).resize(size, Image.Resampling.HAMMING, box)

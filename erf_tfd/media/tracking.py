@@ -68,26 +68,16 @@ class FaceTracker:
         return face and face.scaled(1 / scale)
 
     def _cut(self, frame: av.VideoFrame, box: Box) -> np.ndarray:
-        shown_width, shown_height = self._canvas.size(frame)
-        side = min(CROP_SIDES * box.side, shown_width, shown_height)
-        # Shrink by a power of two while converting, and leave the rest to the exact crop.
-        shrink = 2 ** int(np.log2(max(1.0, side / (1.5 * self._size))))
-        picture = self._canvas.draw_scaled(frame, 1 / shrink)
-        height, width = picture.shape[:2]
-        left = np.clip(box.x - side / 2, 0, shown_width - side) * width / shown_width
-        top = np.clip(box.y - side / 2, 0, shown_height - side) * height / shown_height
-        x, y = int(left), int(top)
-        across, down = side * width / shown_width, side * height / shown_height
-        image = Image.fromarray(picture[y : y + int(down) + 2, x : x + int(across) + 2])
-        right, bottom = min(left - x + across, image.width), min(top - y + down, image.height)
-        size = (self._size, self._size)
-        return np.asarray(
-            image.resize(size, Image.Resampling.HAMMING, (left - x, top - y, right, bottom))
-        )
+        width, height = self._canvas.size(frame)
+        side = min(CROP_SIDES * box.side, width, height)
+        left = min(max(0, box.x - side / 2), width - side)
+        top = min(max(0, box.y - side / 2), height - side)
+        across, down = (left / width, (left + side) / width), (top / height, (top + side) / height)
+        return self._canvas.draw_part(frame, across, down, self._size)
 
 
 def _gist(crop: np.ndarray) -> np.ndarray:
-    """A coarse grey copy of unit length: the product of two is their correlation."""
-    grey = np.asarray(Image.fromarray(crop).convert("L").resize((12, 12), Image.Resampling.BOX))
-    centred = grey.ravel() - grey.mean()
+    """A coarse copy of the green, of unit length: the product of two is their correlation."""
+    green = np.asarray(Image.fromarray(crop[::2, ::2, 1]).resize((12, 12), Image.Resampling.BOX))
+    centred = green.ravel() - green.mean()
     return centred / (np.linalg.norm(centred) + 1e-6)

@@ -24,31 +24,44 @@ def valid_cells(mask: Tensor, n_durations: int) -> Tensor:
 
 
 class SegmentSampler(nn.Module):
-    """BMN's sampling layer and its reduction, as one convolution over time.
+    """BMN's sampling layer and its reduction, as a weighted sum of a few rows of a table.
 
-    A segment of length L is read at N even points from L/2 before it to L/2 after it. The points
-    depend on L alone, and interpolation is linear, so the features are projected first.
+    A segment of length L is read at N even points from L/2 before it to L/2 after it. Each lies
+    between two frames, and interpolation is linear, so the features are projected first.
     """
 
-    kernel: Tensor
+    rows: Tensor
+    """[durations, 2 N]: the table's, for the segments that start at the first frame."""
+    shares: Tensor
 
     def __init__(self, n_in: int, n_out: int, n_durations: int, n_samples: int) -> None:
         super().__init__()
         self.project = nn.Linear(n_in, n_out * n_samples, bias=False)
         self.bias = nn.Parameter(torch.zeros(n_out, 1, 1))
-        lengths = torch.arange(1, n_durations + 1)[:, None, None]
-        points = lengths * torch.linspace(-0.5, 1.5, n_samples)[:, None]
-        self.reach = (math.ceil(n_durations / 2), math.ceil(1.5 * n_durations))
-        taps = torch.arange(-self.reach[0], self.reach[1] + 1)
-        kernel = (1 - (points - taps).abs()).clamp(min=0)  # [durations, samples, taps]
-        self.register_buffer("kernel", kernel, persistent=False)
+        self.reach = (math.ceil(n_durations / 2), math.ceil(1.5 * n_durations) + 1)
+        points = torch.arange(1, n_durations + 1)[:, None] * torch.linspace(-0.5, 1.5, n_samples)
+        frames = torch.cat([points.floor(), points.floor() + 1], dim=1)
+        rows = (frames.long() + self.reach[0]) * n_samples + torch.arange(n_samples).repeat(2)
+        self.register_buffer("rows", rows, persistent=False)
+        self.register_buffer("shares", 1 - (points.repeat(1, 2) - frames).abs(), persistent=False)
 
     def forward(self, values: Tensor) -> Tensor:
-        """[batch, frames, n_in] to [batch, n_out, durations, frames]."""
-        n_batch, n_frames, _ = values.shape
-        projected = self.project(values).mT.reshape(-1, self.kernel.shape[1], n_frames)
-        sampled = F.conv1d(F.pad(projected, self.reach), self.kernel)
-        return sampled.unflatten(0, (n_batch, -1)) + self.bias
+        """[batch, frames, n_in] to [batch, n_out, durations, frames], channels last in memory."""
+        (n_batch, n_frames, _), n_out = values.shape, len(self.bias)
+        by_sample = self.project.weight.unflatten(0, (n_out, -1)).permute(1, 2, 0)
+        # A row holds the whole batch: the gradient sorts the rows, so there should be few.
+        table = torch.einsum("bfi,sio->fsbo", F.pad(values, (0, 0, *self.reach)), by_sample)
+        starts = len(by_sample) * torch.arange(n_frames, device=values.device)
+        rows = self.rows[:, None] + starts[:, None]
+        sampled = F.embedding_bag(
+            rows.flatten(0, 1),
+            table.reshape(-1, n_batch * n_out),
+            mode="sum",
+            per_sample_weights=self.shares[:, None].to(table.dtype).expand_as(rows).flatten(0, 1),
+        )
+        cells = sampled.view(-1, n_batch, n_out).transpose(0, 1).reshape(-1, n_out)
+        cells = cells + self.bias.flatten().to(cells.dtype)
+        return cells.view(n_batch, -1, n_frames, n_out).movedim(-1, 1)
 
 
 class MapConv(nn.Module):
@@ -116,13 +129,11 @@ class BoundaryModule(nn.Module):
     def forward(self, frames: Steps) -> Tensor:
         """[batch, 3, durations, frames], each the expected IoU with a forged segment."""
         valid = valid_cells(frames.mask, self.n_durations).to(frames.values.dtype)
-        cells = F.leaky_relu(self.sampler(frames.values)).contiguous(
-            memory_format=torch.channels_last
-        )
+        cells = F.leaky_relu_(self.sampler(frames.values))
         cells = self.mix(self.reduce(cells, valid), valid)
         by_position, by_channel = self.positions(cells, valid), self.channels(cells, valid)
         both = torch.cat([by_position, by_channel, by_position + by_channel], dim=1)
-        return self.output(both).sigmoid() * valid
+        return self.output(both).float().sigmoid() * valid
 
 
 class BoundaryGate(nn.Module):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from erf_tfd.features import VideoFeatures, count_frames
-from erf_tfd.hardware import taking_turns
+from erf_tfd.hardware import fast_precision, taking_turns
 from erf_tfd.model.batching import collate
 from erf_tfd.model.checkpoint import Model
 from erf_tfd.model.decoding import Outputs, Window, decode, fetch, plan_windows
@@ -22,6 +22,8 @@ from erf_tfd.stages import Stopwatch
 BATCH_FRAMES = {"cpu": 1024, "cuda": 16_384}
 ROUND_BATCHES = 32
 """So many batches go through each stage together, which bounds the tensors between stages."""
+WIDE = 128
+"""In a narrower network, localization is too little of the work to be worth bf16's rounding."""
 
 Batch = list[Window]
 
@@ -82,10 +84,11 @@ def _classify(model: Model, fused: list[Fused]) -> list[Classified]:
 
 @torch.inference_mode()
 def _localize(model: Model, fused: list[Fused], classified: list[Classified]) -> list[Outputs]:
-    return [
-        fetch(scores, model.network.localize(features, scores))
-        for features, scores in zip(fused, classified, strict=True)
-    ]
+    with fast_precision(model.visual.device, model.settings.network.width >= WIDE):
+        return [
+            fetch(scores, model.network.localize(features, scores))
+            for features, scores in zip(fused, classified, strict=True)
+        ]
 
 
 def _join(plan: list[Window], found: dict[Window, Findings]) -> Findings:

@@ -103,8 +103,10 @@ class FaceEncoder(TrainedEncoder):
         for start in range(0, n_frames, n_at_once):
             frames = brightness[around[start : start + n_at_once + 2]].float().mul_(PIXEL_GAIN)
             changes = _flattened(frames.diff(dim=0).mul_(follows[start : start + n_at_once + 1]))
-            views = _flattened(_detail(frames[1:-1])), changes[:-1], changes[1:]
-            found.append(self.pixels(torch.stack(views, dim=-1).movedim(-1, 1)))
+            views = frames.new_empty(*changes[1:].shape, 3)  # `stack` is slow on a last axis.
+            views[..., 0] = _flattened(_detail(frames[1:-1]))
+            views[..., 1], views[..., 2] = changes[:-1], changes[1:]
+            found.append(self.pixels(views.movedim(-1, 1)))
         return torch.cat(found)
 
 

@@ -47,45 +47,51 @@ def measure(frames: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
     The maps are [frames, size / 8, size / 8, 6], and the brightness [frames, size / 2, size / 2].
     """
     n_frames, side = len(frames), frames.shape[1] // BLOCK
-    # Bytes are gathered into blocks faster four at a time.
-    blocks = frames.reshape(n_frames, side, BLOCK, side, -1).view(torch.int32).transpose(2, 3)
-    transform, bands = _transforms(frames.device)
-    maps = torch.empty(n_frames, N_MAPS, side * side, device=frames.device)
+    maps = torch.empty(N_MAPS, n_frames, side, side, device=frames.device)
     brightness = torch.empty(n_frames, side, 2, side, 2, device=frames.device, dtype=torch.half)
     n_at_once, last = N_FRAMES_AT_ONCE[frames.device.type], None
-    parts = (x.split(n_at_once) for x in (blocks, maps, brightness))
-    for some, out, grey in zip(*parts, strict=True):
-        pixels = some.contiguous().view(torch.uint8).float()
-        coefficients = transform @ pixels.view(len(some), side * side, -1).mT
-        luma = coefficients[:, :16]
-        change = luma.diff(dim=0, prepend=luma[:1] if last is None else last)
-        out[:, 0], out[:, 1:3] = luma[:, 0], coefficients[:, 16:18]
-        quarters = coefficients[:, 18:].sub_(2).view(-1, 2, 2, side, side)
-        grey.permute(0, 2, 4, 1, 3).copy_(quarters)
-        out[:, 3:5], out[:, 5] = bands @ luma.square(), change.square_().sum(dim=1)
-        last = luma[-1:]
-    maps[:, 5] *= F.pad(present[:-1], (1, 0))[:, None]  # Nothing moves out of a gap.
-    maps[:, 0].div_(64).sub_(2)
-    maps[:, 1:3].div_(32)
-    maps[:, 3:].add_(0.5).log_().div_(2).sub_(1)
+    for start in range(0, n_frames, n_at_once):
+        some = slice(start, start + n_at_once)
+        luma, colours = _planes(frames[some])
+        quarters = _mean_of_pairs(_mean_of_pairs(luma, 0), 1)
+        mean = quarters.mean(dim=(0, 1))
+        fine = luma.unflatten(1, (2, 2)).unflatten(0, (2, 2)) - quarters[:, None, :, None]
+        change = torch.empty_like(luma)
+        torch.sub(luma[:, :, 0], luma[:, :, 0] if last is None else last, out=change[:, :, 0])
+        torch.sub(luma[:, :, 1:], luma[:, :, :-1], out=change[:, :, 1:])
+        energies = (x.square_().flatten(0, -4).mean(dim=0) for x in (fine, quarters - mean, change))
+        maps[:, some] = torch.stack([mean, *colours, *energies])
+        brightness[some].permute(4, 2, 0, 1, 3).copy_(quarters.div_(64).sub_(2))
+        last = luma[:, :, -1]
+    maps[5] *= F.pad(present[:-1], (1, 0))[:, None, None]  # Nothing moves out of a gap.
+    maps[0].div_(64).sub_(2)
+    maps[1:3].div_(32)
+    maps[3:].add_(0.5).log_().div_(2).sub_(1)
     # Averaging the logarithms keeps one strong edge from hiding the texture beside it.
-    pooled = F.avg_pool2d(maps.view(n_frames, N_MAPS, side, side), 2).permute(0, 2, 3, 1)
+    pooled = _mean_of_pairs(_mean_of_pairs(maps, 2), 3).movedim(0, -1)
     return pooled.half(), brightness.view(n_frames, 2 * side, 2 * side)
 
 
-@cache
-def _transforms(device: torch.device) -> tuple[Tensor, Tensor]:
-    """A block's 48 bytes to 16 Hadamard coefficients of luma, two colours and four quarters' luma.
+def _planes(frames: Tensor) -> tuple[Tensor, Tensor]:
+    """Luma [across, down, frames, side, side] by its place in a block, and each block's colours.
 
-    The second tensor sums the coefficients by band. Their squares add up to a mean square.
+    Sums within blocks are then sums of whole planes, which are many times faster.
     """
-    with torch.inference_mode(False):
-        waves = torch.tensor([[1.0, 1, 1, 1], [1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]]) / 4
-        patterns, luma = torch.kron(waves, waves), torch.tensor([LUMA])
-        colours = torch.eye(3)[[2, 0]] - luma
-        halves = torch.eye(2).repeat_interleave(2, dim=1) / 2
-        parts = (patterns, luma), (patterns[:1], colours), (torch.kron(halves, halves) / 64, luma)
-        transform = torch.cat([torch.kron(*part) for part in parts])
-        order = torch.maximum(*torch.meshgrid(torch.arange(4), torch.arange(4), indexing="ij"))
-        bands = torch.stack([order >= 2, order == 1]).flatten(1).float()
-        return transform.to(device), bands.to(device)
+    side = frames.shape[1] // BLOCK
+    rows = frames.reshape(-1, side, BLOCK, side, 3 * BLOCK).movedim(2, 0)
+    rows = rows.to(torch.float32, memory_format=torch.contiguous_format)
+    planes = (_transform(frames.device) @ rows.flatten(0, -2).T).unflatten(1, rows.shape[:-1])
+    return planes[:BLOCK], planes[BLOCK:].mean(dim=1)
+
+
+def _mean_of_pairs(values: Tensor, dim: int) -> Tensor:
+    return torch.add(*values.unflatten(dim, (-1, 2)).unbind(dim + 1)).div_(2)
+
+
+@cache
+@torch.inference_mode(False)
+def _transform(device: torch.device) -> Tensor:
+    """A block's row of 12 bytes to each pixel's luma, and their mean blueness and redness."""
+    luma = torch.tensor([LUMA])
+    colours = (torch.eye(3)[[2, 0]] - luma).repeat(1, BLOCK) / BLOCK
+    return torch.cat([torch.block_diag(*[luma] * BLOCK), colours]).to(device)

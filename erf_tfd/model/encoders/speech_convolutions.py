@@ -28,7 +28,7 @@ class _InRuns(nn.Module):
     def __init__(self, first: Any, others: list[Any]) -> None:
         super().__init__()
         self.first = first
-        self.others = nn.ModuleList(_channels_last(layer.conv) for layer in others)
+        self.others = nn.ModuleList(_as_product(layer.conv) for layer in others)
 
     def forward(self, samples: Tensor) -> Tensor:
         """[1, samples] to [1, channels, steps]."""
@@ -37,10 +37,10 @@ class _InRuns(nn.Module):
         for start in range(0, samples.shape[1] - REACH_SAMPLES + 1, stride):
             run = samples[0, start : start + stride + REACH_SAMPLES - STEP_SAMPLES]
             with torch.autocast(samples.device.type, enabled=False):
-                x = F.linear(self._patches(run), weight, bias)[None, None].permute(0, 3, 1, 2)
+                x = F.linear(self._patches(run), weight, bias)
             for convolution in self.others:
                 x = convolution(self.first.activation(x))
-            runs.append(self.first.activation(x)[0, :, 0].T)
+            runs.append(self.first.activation(x))
         return torch.cat(runs).T[None]
 
     def _patches(self, samples: Tensor) -> Tensor:
@@ -55,12 +55,56 @@ class _InRuns(nn.Module):
         return weight.float(), (norm.bias - weight @ mean).float()
 
 
-def _channels_last(conv: Any) -> nn.Module:
-    """torch has that layout only in two dimensions."""
-    [size], [stride] = conv.kernel_size, conv.stride
-    flat = nn.Conv2d(conv.in_channels, conv.out_channels, (1, size), (1, stride), device="meta")
-    flat.weight, flat.bias = nn.Parameter(conv.weight[:, :, None]), conv.bias
-    return flat.to(memory_format=torch.channels_last)
+class _AsProduct(nn.Module):
+    """A convolution from [steps, channels] to the same layout."""
+
+    def __init__(self, conv: Any) -> None:
+        super().__init__()
+        [self.size], [self.stride], self.bias = conv.kernel_size, conv.stride, conv.bias
+        self.weight = nn.Parameter(conv.weight.mT.flatten(1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        patches = x.flatten().unfold(0, self.size * x.shape[1], self.stride * x.shape[1])
+        return F.linear(patches, self.weight, self.bias)
+
+
+class _ByWinograd(_AsProduct):
+    """Three taps at a stride of two, with a quarter fewer products.
+
+    The outer taps are a filter of two over the even steps, and Winograd's F(4, 2) gives four of its
+    outputs from five products (Lavin and Gray, 2016). The sums around them need fp32.
+    """
+
+    spread: Tensor
+    outer: Tensor
+    gather: Tensor
+
+    def __init__(self, conv: Any) -> None:
+        super().__init__(conv)
+        outer = torch.einsum("pk,oik->pio", _powers(2), conv.weight.detach()[..., ::2].double())
+        matrices = {"spread": _powers(5).inverse().T, "outer": outer, "gather": _powers(4).T}
+        for name, matrix in matrices.items():
+            self.register_buffer(name, matrix.float().contiguous(), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if torch.is_autocast_enabled(x.device.type):
+            return super().forward(x)
+        n_out = (len(x) - 1) // 2
+        tiles = F.pad(x[::2], (0, 0, 0, -n_out % 4)).unfold(0, 5, 4).mT
+        products = (self.spread @ tiles).transpose(0, 1) @ self.outer
+        outer = (self.gather @ products.transpose(0, 1)).flatten(0, 1)[:n_out]
+        return outer.addmm_(x[1:-1:2], self.weight.chunk(3, dim=1)[1].T)
+
+
+def _powers(n_terms: int) -> Tensor:
+    """It evaluates a polynomial at 0, 1, -1, 2 and infinity."""
+    finite = torch.vander(torch.tensor([0.0, 1, -1, 2]), n_terms, increasing=True)
+    return torch.cat([finite, torch.eye(n_terms)[-1:]]).double()
+
+
+def _as_product(conv: Any) -> nn.Module:
+    suits = (*conv.kernel_size, *conv.stride) == (3, 2) and conv.bias is None
+    return _ByWinograd(conv) if suits else _AsProduct(conv)
 
 
 class ByFourier(nn.Module):
