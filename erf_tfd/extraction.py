@@ -1,5 +1,6 @@
 """A shard of videos becomes features, from the cache where it has them."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -37,14 +38,15 @@ def count_workers(device: torch.device) -> int:
 
 
 def plan_shards(items: Sequence[T], source_of: Callable[[T], Source]) -> list[list[T]]:
-    """Cut a run into consecutive shards, enough of them to keep every core busy."""
-    n_most = min(SHARD_VIDEOS, -(-len(items) // (2 * count_cores())))
+    """Cut a run into consecutive shards. The last are small, so that all cores end together."""
     shards: list[list[T]] = []
-    n_bytes = 0
-    for item in items:
+    n_most, n_bytes, n_shares = 0, 0, 2 * count_cores()
+    n_least = min(SHARD_VIDEOS // 4, math.ceil(len(items) / n_shares))
+    for n_planned, item in enumerate(items):
         if not shards or len(shards[-1]) == n_most or n_bytes > SHARD_BYTES:
             shards.append([])
-            n_bytes = 0
+            share = (len(items) - n_planned) // n_shares
+            n_most, n_bytes = min(SHARD_VIDEOS, max(n_least, share)), 0
         shards[-1].append(item)
         stamp = source_of(item).stamp
         n_bytes += stamp.n_bytes if stamp else 0

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 from upath import UPath
 
-from erf_tfd.extraction import Extractor
+from erf_tfd.extraction import SHARD_VIDEOS, Extractor, plan_shards
 from erf_tfd.media.source import Source
 from erf_tfd.stages import Stopwatch
 from tests.files import beep, write_media
@@ -69,3 +69,13 @@ def test_shards_open_in_plain_pandas(detector, source, tmp_path):
     row = pd.read_parquet(folder).iloc[0]
     assert row.source == str(source.path)
     np.testing.assert_equal(row.features.reshape(-1, row.width), features["visual"].values)
+
+
+@pytest.mark.parametrize(
+    ("n_videos", "first", "last_full"), [(3, 1, 1), (24, 6, 6), (500, SHARD_VIDEOS, 8)]
+)
+def test_shards_hold_every_video_in_order_and_shrink(monkeypatch, n_videos, first, last_full):
+    monkeypatch.setattr("erf_tfd.extraction.count_cores", lambda: 2)
+    shards = plan_shards(range(n_videos), lambda number: Source(UPath(f"{number}.mp4")))
+    assert [number for shard in shards for number in shard] == list(range(n_videos))
+    assert (len(shards[0]), len(shards[-2])) == (first, last_full)

@@ -19,7 +19,7 @@ def export_names(chosen: list[Export] | None) -> list[Any]:
 
 Inputs = Annotated[
     list[str],
-    Argument(metavar="INPUT...", help="Files, folders, a data set's root, or a text or CSV list."),
+    Argument(metavar="INPUT", help="Files, folders, a data set's root, or a text or CSV list."),
 ]
 Out = Annotated[str, Option(metavar="DIR", help="The folder to write.")]
 Model = Annotated[

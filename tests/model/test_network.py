@@ -7,13 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from erf_tfd import hardware
 from erf_tfd.features import Features
+from erf_tfd.model import inference
 from erf_tfd.model.batching import Excerpt, collate
 from erf_tfd.model.checkpoint import new_model
 from erf_tfd.model.decoding import plan_windows
 from erf_tfd.model.losses import losses
 from erf_tfd.model.targets import pad_segments, point_targets
 from erf_tfd.settings import load_preset
+from erf_tfd.stages import Stopwatch
 
 SETTINGS = load_preset("base")
 
@@ -97,3 +100,17 @@ def test_windows_own_every_frame_once_and_give_it_context(n_frames):
     assert {len(frames) for frames, _ in plan} == {min(n_frames, settings.window_frames)}
     for (before, border), (after, _) in pairwise(plan):
         assert min(before.stop - border.stop, border.stop - after.start) >= settings.context_frames
+
+
+def test_a_wide_network_localizes_in_bf16_as_it_does_in_fp32(model, monkeypatch):
+    """Few frames, because bf16 may be emulated."""
+    monkeypatch.setattr(inference, "WIDE", SETTINGS.network.width)
+    window, outputs = excerpt(model, 30), []
+    for has_bfloat16 in (False, True):
+        monkeypatch.setattr(hardware, "has_bfloat16", lambda device, has=has_bfloat16: has)
+        outputs += inference._run_stages(model, [[window]], Stopwatch())
+    plain, fast = outputs
+    for modality in plain.maps:
+        assert 0 < abs(fast.maps[modality] - plain.maps[modality]).max() < 0.01
+        np.testing.assert_allclose(fast.points[modality], plain.points[modality], 0.03, 0.5)
+        np.testing.assert_allclose(*(x.points[modality][..., 0] for x in outputs), rtol=0.05)

@@ -35,7 +35,10 @@ class Pooling(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         """[tokens, width] to [fewer tokens, heads, a head's width]."""
         weight, strides = self.weight.repeat(self.n_heads, 1, 1, 1, 1), (1, *[self.stride] * 2)
-        pooled = F.conv3d(_grid(tokens, self.side), weight, None, strides, 1, 1, len(weight))
+        grid = _grid(tokens, self.side)
+        # With channels last, a GPU would take cuDNN's grouped kernel for torch's depthwise one.
+        grid = grid.contiguous() if grid.is_cuda else grid
+        pooled = F.conv3d(grid, weight, None, strides, 1, 1, len(weight))
         return self.norm(_tokens(tokens, pooled).unflatten(1, (self.n_heads, -1)))
 
 
