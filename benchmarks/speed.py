@@ -7,12 +7,14 @@ gpu.py, training.py and outputs.py time the rest.
 """
 
 import json
+import os
 import tempfile
 import time
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
+from unittest.mock import patch
 
 import av
 import numpy as np
@@ -87,8 +89,8 @@ class Cases:
 
     def paper(self) -> None:
         save_model(new_model(load_preset("paper")), UPath(model := self.scratch / "paper model"))
-        self.score("paper", self.clips("paper", 0.08), "--model", model)
-        full = self.clips("full", 0.024, [512 / FRAME_RATE_HZ])
+        self.score("paper", self.clips("paper", 0.2), "--model", model)
+        full = self.clips("full", 0.08, [512 / FRAME_RATE_HZ])
         self.score("paper, 512 frames", full, "--model", model)
 
     def one(self) -> None:
@@ -101,7 +103,9 @@ class Cases:
 
     def hd(self) -> None:
         write_hd(video := self.scratch / "hd.mp4", seconds=60)
-        stages = self.score("1080p, one minute", video)
+        self.score("1080p, one minute", video)
+        with patch.dict(os.environ, OMP_NUM_THREADS="1"):  # Its seconds are then a core's.
+            stages = self.score("the same, on one thread", video)
         with av.open(str(video)) as container:
             container.streams.video[0].codec_context.thread_count = 1
             bare = median_seconds(lambda: deque(container.decode(), maxlen=0), 1)

@@ -1,13 +1,17 @@
 """What the commands print on stdout when they finish."""
 
+from typing import TYPE_CHECKING
+
 import pandas as pd
 
-from erf_tfd.evaluation.metrics import Metrics
 from erf_tfd.false_alarms import Threshold
 from erf_tfd.feature_cache.upkeep import Folder, Waste
 from erf_tfd.outputs.run import Summary, Suspect
 from erf_tfd.progress import inert
 from erf_tfd.report.page import REPORT_FILE
+
+if TYPE_CHECKING:  # It imports scikit-learn, for which `score` need not wait.
+    from erf_tfd.evaluation.metrics import Metrics
 
 N_SEGMENTS_SHOWN = 3
 BREAKDOWN_COLUMNS = (
@@ -44,7 +48,7 @@ def print_summary(summary: Summary, folder: str) -> None:
         print(f"Open {inert(folder.rstrip('/'))}/{REPORT_FILE} in a browser to see the whole run.")
 
 
-def print_metrics(metrics: Metrics) -> None:
+def print_metrics(metrics: "Metrics") -> None:
     groups: dict[str, Metrics] = {}
     for key, value in metrics.items():
         group, _, name = key.rpartition("/")

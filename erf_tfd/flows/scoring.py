@@ -9,7 +9,6 @@ from erf_tfd.datasets.inputs import list_videos
 from erf_tfd.flows.definition import flow
 from erf_tfd.hardware import DeviceChoice
 from erf_tfd.media.source import FaceMode
-from erf_tfd.model.checkpoint import SHIPPED_MODEL, WEIGHTS_FILE, serialise
 from erf_tfd.outputs.exports import Export, without_exports, write_exports
 from erf_tfd.outputs.journal import Journal
 from erf_tfd.outputs.run import SubmissionChoice, Summary, write_run
@@ -64,7 +63,7 @@ def score(
     description = {
         "model_id": model_id,
         "model": str(choice.location or "shipped"),
-        "shipped_weights": serialise(detector.model) == (SHIPPED_MODEL / WEIGHTS_FILE).read_bytes(),
+        "shipped_weights": detector.model.has_shipped_weights(),
         "threshold": detector.model.decision.threshold,
         "inputs": [str(locate(given)) for given in inputs],
         "split": split,

@@ -79,10 +79,14 @@ def _rows(plane: VideoPlane) -> np.ndarray:
 def _resized(plane: VideoPlane, across: Span, down: Span, size: tuple[int, int]) -> Image.Image:
     sides = plane.width, plane.height
     image = Image.frombuffer("L", sides, _rows(plane), "raw", "L", plane.line_size, 1)
-    (left, right), (top, bottom) = np.clip([across, down], 0, 1) * np.array(sides)[:, None]
+    (left, right), (top, bottom) = (
+        (max(0, start) * side, min(1, end) * side)
+        for (start, end), side in zip((across, down), sides, strict=True)
+    )
     # Averaging whole pixels is fast. Their grid is the picture's, or a gliding box would shimmer.
     step = 2 ** int(math.log2(max(1.0, min(right - left, bottom - top) / (1.5 * max(size)))))
     x, y = int(left // step) * step, int(top // step) * step
-    around = x, y, *np.minimum(np.ceil([right / step, bottom / step]).astype(int) * step, sides)
+    ends = math.ceil(right / step) * step, math.ceil(bottom / step) * step
+    around = x, y, min(ends[0], plane.width), min(ends[1], plane.height)
     box = (left - x) / step, (top - y) / step, (right - x) / step, (bottom - y) / step
     return image.reduce(step, around).resize(size, Image.Resampling.HAMMING, box)

@@ -14,7 +14,7 @@ from upath import UPath
 from erf_tfd.clock import Modality
 from erf_tfd.errors import UsageError, explain
 from erf_tfd.model.encoders.catalogue import build_encoder
-from erf_tfd.model.encoders.encoder import TrainedEncoder
+from erf_tfd.model.encoders.encoder import TrainedEncoder, digest
 from erf_tfd.model.network import Network
 from erf_tfd.segments.verdict import Decision
 from erf_tfd.settings import Section, Settings
@@ -39,9 +39,13 @@ class Model(nn.Module):
 
     def identify(self) -> str:
         """The `model_id` of results: it changes with the weights, the settings or the threshold."""
-        digest = hashlib.sha256(serialise(self))
-        digest.update((self.settings.model_dump_json() + self.decision.model_dump_json()).encode())
-        return digest.hexdigest()[:12]
+        described = self.settings.model_dump_json() + self.decision.model_dump_json()
+        return digest(described, self.state_dict())[:12]
+
+    def has_shipped_weights(self) -> bool:
+        own = self.state_dict()
+        shipped = safetensors.torch.load((SHIPPED_MODEL / WEIGHTS_FILE).read_bytes())
+        return own.keys() == shipped.keys() and digest("", own) == digest("", shipped)
 
 
 class SettingsFile(Section):
@@ -76,9 +80,7 @@ def save_model(model: Model, folder: UPath) -> None:
 
 
 def check_replaceable(folder: UPath, model: Model) -> None:
-    if (folder / WEIGHTS_FILE).exists() and (folder / WEIGHTS_FILE).read_bytes() != serialise(
-        model
-    ):
+    if (path := folder / WEIGHTS_FILE).exists() and path.read_bytes() != serialise(model):
         raise UsageError(f"{folder} holds another model, which would be lost: name a new folder")
 
 

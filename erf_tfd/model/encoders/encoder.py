@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -93,10 +93,7 @@ class Encoder(nn.Module, ABC):
 
     def fingerprint(self) -> str:
         """Changes with anything about this encoder that would change its features."""
-        digest = hashlib.sha256(self.settings.model_dump_json().encode())
-        for name, tensor in sorted(self.state_dict().items()):
-            digest.update(name.encode() + tensor.cpu().numpy().tobytes())
-        return digest.hexdigest()[:16]
+        return digest(self.settings.model_dump_json(), self.state_dict())[:16]
 
 
 class TrainedEncoder(Encoder):
@@ -132,6 +129,14 @@ class TrainedEncoder(Encoder):
         by_frame = wide.values.reshape(-1, self.steps_per_frame, self.backbone.width)
         encoded = join(self._in_windows([Block(by_frame, wide.present)], Stopwatch()))
         return replace(wide, values=self._as_steps(encoded))
+
+
+def digest(description: str, weights: Mapping[str, Tensor]) -> str:
+    """A tensor at a time: a copy of all of a large model takes seconds."""
+    found = hashlib.sha256(description.encode())
+    for name, tensor in sorted(weights.items()):
+        found.update(name.encode() + tensor.cpu().numpy().tobytes())
+    return found.hexdigest()
 
 
 def at_present_steps(values: Tensor, present: Tensor) -> Tensor:
