@@ -1,14 +1,21 @@
-"""Find faces with the cascade that scikit-image bundles."""
+"""Find faces with a Haar cascade that OpenCV bundles."""
 
 from dataclasses import dataclass
 from functools import cache
+from threading import Lock
+from typing import Any
 
 import numpy as np
-from skimage.data import lbp_frontal_face_cascade_filename
-from skimage.feature import Cascade
+from PIL import Image
 
-SMALLEST_FACE_PIXELS = 30
-"""Near the cascade's own window of 24 pixels, leaves and wire pass for faces."""
+SMALLEST_FACE_PIXELS = 28
+"""Near the cascade's own window of 20 pixels, leaves and wire pass for faces."""
+SCALE_STEP = 1.1
+N_AGREEING = 4
+"""A face is found at more than this many places and sizes. With fewer, so are other things."""
+
+_searching = Lock()
+"""A cascade holds the picture that it is searching."""
 
 
 @dataclass(frozen=True)
@@ -36,36 +43,35 @@ class Box:
 
 
 def find_face(picture: np.ndarray, smallest: float = SMALLEST_FACE_PIXELS) -> Box | None:
-    """The largest frontal face in an RGB picture: a quick search, then a close look."""
-    candidates = _search(picture, smallest, np.inf, thorough=False)
-    return next(filter(None, (find_face_near(picture, box) for box in candidates)), None)
+    """The largest frontal face in an RGB picture."""
+    return _search(picture, smallest, max(picture.shape))
 
 
 def find_face_near(picture: np.ndarray, box: Box) -> Box | None:
     """The face at about this place and size."""
-    reach = 1.1 * box.side
+    reach = 1.3 * box.side
     left, top = max(0, int(box.x - reach)), max(0, int(box.y - reach))
     around = picture[top : int(box.y + reach), left : int(box.x + reach)]
-    faces = _search(around, 0.75 * box.side, 1.6 * box.side, thorough=True)
-    return next((Box(face.x + left, face.y + top, face.side) for face in faces), None)
+    face = _search(around, 0.65 * box.side, 1.8 * box.side)
+    return face and Box(face.x + left, face.y + top, face.side)
 
 
-def _search(picture: np.ndarray, smallest: float, largest: float, thorough: bool) -> list[Box]:
+def _search(picture: np.ndarray, smallest: float, largest: float) -> Box | None:
     low, high = int(max(smallest, SMALLEST_FACE_PIXELS)), int(min(largest, *picture.shape[:2]))
     if high <= low:
-        return []
-    found = _cascade().detect_multi_scale(
-        np.ascontiguousarray(picture),
-        scale_factor=1.1 if thorough else 1.15,
-        step_ratio=1.0 if thorough else 1.6,
-        min_size=(low, low),
-        max_size=(high, high),
-        min_neighbor_number=5 if thorough else 1,
-    )
-    boxes = [Box(f["c"] + f["width"] / 2, f["r"] + f["height"] / 2, f["width"]) for f in found]
-    return sorted(boxes, key=lambda box: -box.side)
+        return None
+    grey = np.asarray(Image.fromarray(picture).convert("L"))
+    with _searching:
+        found = _cascade().detectMultiScale(
+            grey, SCALE_STEP, N_AGREEING, minSize=(low, low), maxSize=(high, high)
+        )
+    # Its threads give them in any order.
+    squares = sorted((float(side), float(x), float(y)) for x, y, side, _ in found)
+    return next((Box(x + side / 2, y + side / 2, side) for side, x, y in reversed(squares)), None)
 
 
 @cache
-def _cascade() -> Cascade:
-    return Cascade(lbp_frontal_face_cascade_filename())
+def _cascade() -> Any:
+    import cv2.data  # Importing it changes the environment, and face crops never need it.
+
+    return cv2.CascadeClassifier(f"{cv2.data.haarcascades}/haarcascade_frontalface_alt.xml")

@@ -18,7 +18,7 @@ LONGEST_UNSEEN_FRAMES = 4 * FRAME_RATE_HZ
 LEAST_LIKENESS = 0.45
 # Detections jitter, and a jittering crop looks forged. The box glides, after a move of this share
 # of its side.
-STEADY_DISTANCE = 0.12
+STEADY_DISTANCE = 0.25
 GLIDE_SHARE = 0.08
 
 

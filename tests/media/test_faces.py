@@ -1,8 +1,11 @@
+from unittest.mock import create_autospec
+
 import numpy as np
 import pytest
 from PIL import Image
 from skimage.data import astronaut, coffee
 
+from erf_tfd.media.canvas import Canvas
 from erf_tfd.media.faces import find_face
 from tests.files import decode, write_media
 
@@ -20,11 +23,11 @@ def track(tmp_path, draw, face="auto"):
 
 
 def test_a_moving_face_stays_in_the_middle_of_its_crop(tmp_path):
-    picture = track(tmp_path, lambda seconds: with_face(300 + round(15 * seconds)))
+    picture = track(tmp_path, lambda seconds: with_face(300 + round(25 * seconds)))
     assert picture.present.all()
     for crop in picture.values[::12]:
         face = find_face(crop)
-        assert (face.x, face.y, face.side) == pytest.approx((56, 56, 62), abs=16)
+        assert (face.x, face.y, face.side) == pytest.approx((56, 56, 62), abs=24)
 
 
 def test_the_box_of_a_still_face_is_steady(tmp_path):
@@ -40,3 +43,16 @@ def test_a_stretch_with_no_face_is_not_evidence(tmp_path):
 @pytest.mark.parametrize(("face", "expected"), [("auto", True), ("track", False)])
 def test_small_square_frames_are_used_whole_unless_told(tmp_path, face, expected):
     assert (track(tmp_path, lambda _: SCENE[:224, :224], face).present == expected).all()
+
+
+def test_a_head_that_sways_does_not_move_the_box(tmp_path, monkeypatch):
+    """A box that starts to glide looks like a forgery's start."""
+    draw_part = create_autospec(Canvas.draw_part, side_effect=Canvas.draw_part)
+    monkeypatch.setattr(Canvas, "draw_part", draw_part)
+    assert track(tmp_path, lambda t: with_face(300 + round(17 * np.sin(1.5 * t)))).present.all()
+    assert len({call.args[2:] for call in draw_part.call_args_list}) == 1
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_there_is_no_face_in_a_still_life(turns):
+    assert find_face(np.rot90(SCENE, turns)) is None
