@@ -28,6 +28,8 @@ T = TypeVar("T")
 # About half a minute of one core's work: the most that a killed run loses.
 SHARD_VIDEOS = 32
 SHARD_BYTES = 32 * 2**20
+LAST_SHARD_VIDEOS = 8
+"""Fewer would make poor batches."""
 N_FILES_AT_ONCE = {"cpu": 1, "cuda": 4}
 """For each worker. Processes take a GPU in turns, and with one for each core they mostly wait."""
 
@@ -40,8 +42,9 @@ def count_workers(device: torch.device) -> int:
 def plan_shards(items: Sequence[T], source_of: Callable[[T], Source]) -> list[list[T]]:
     """Cut a run into consecutive shards. The last are small, so that all cores end together."""
     shards: list[list[T]] = []
-    n_most, n_bytes, n_shares = 0, 0, 2 * count_cores()
-    n_least = min(SHARD_VIDEOS // 4, math.ceil(len(items) / n_shares))
+    n_shares = 2 * count_cores()
+    n_least = min(LAST_SHARD_VIDEOS, math.ceil(len(items) / n_shares))
+    n_most = n_bytes = 0
     for n_planned, item in enumerate(items):
         if not shards or len(shards[-1]) == n_most or n_bytes > SHARD_BYTES:
             shards.append([])

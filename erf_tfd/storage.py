@@ -50,7 +50,9 @@ def _s3_options() -> dict[str, Any]:
     # botocore retries passing errors only. Eight attempts span about a minute: a restart. Its
     # "standard" mode shares 35 retries among all readers, who would spend them within a second.
     attempts = int(os.environ.get("AWS_MAX_ATTEMPTS", 8))
-    retries = {"mode": os.environ.get("AWS_RETRY_MODE", "legacy"), "total_max_attempts": attempts}
+    if (mode := os.environ.get("AWS_RETRY_MODE", "legacy")) == "legacy":
+        attempts = min(attempts, 10)  # Its waits double without end: twenty would take days.
+    retries = {"mode": mode, "total_max_attempts": attempts}
     return {
         "use_listings_cache": False,  # It would hide new objects from a long-lived process.
         "default_cache_type": "none",  # Reading ahead would fetch a whole shard for one row.

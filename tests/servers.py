@@ -105,7 +105,7 @@ def s3_server(folder):
     server = SeaweedFS(folder)
     with server.stack, pytest.MonkeyPatch.context() as patch:
         use_s3_at(server.url, patch)
-        patch.setenv("AWS_MAX_ATTEMPTS", "11")  # On a busy machine, a restart takes minutes.
+        patch.setenv("AWS_MAX_ATTEMPTS", "10")  # On a busy machine, a restart takes minutes.
         server.start()
 
         def has_bucket():
@@ -115,6 +115,7 @@ def s3_server(folder):
 
         wait_for(has_bucket)
         # After its first write the server warms up for 15 s, and fails writes that come together.
+        # A lone one is held back until that is over.
         wait_for(has_bucket)
         yield server
         locate("s3://bucket").fs.clear_instance_cache()

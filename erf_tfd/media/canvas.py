@@ -11,7 +11,7 @@ from PIL import Image
 Span = tuple[float, float]
 """From and to, as shares of a side."""
 
-PLANES_OF_BYTES = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "gbrp")
+PLANES_OF_BYTES = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p")
 
 
 class Canvas:
@@ -55,9 +55,10 @@ class Canvas:
 
     def draw_part(self, frame: av.VideoFrame, across: Span, down: Span, size: int) -> np.ndarray:
         """As a square, placed to a fraction of a pixel. Colours are converted once it is small."""
-        if frame.format.name not in PLANES_OF_BYTES:
-            layout = "gbrp" if frame.format.is_rgb or frame.format.has_palette else "yuv420p"
-            frame = self._to_planes.reformat(frame, format=layout, threads=1)
+        if frame.format.is_rgb or frame.format.has_palette or frame.planes[0].line_size < 0:
+            frame = self._to_planes.reformat(frame, format="gbrp", threads=1)  # And top row first.
+        elif frame.format.name not in PLANES_OF_BYTES:
+            frame = self._to_planes.reformat(frame, format="yuv420p", threads=1)
         down, across = (
             (start, end) if step > 0 else (1 - end, 1 - start)
             for (start, end), step in zip((down, across), self._steps, strict=True)

@@ -1,9 +1,11 @@
 """Find faces with a Haar cascade that OpenCV bundles."""
 
+import os
 from dataclasses import dataclass
 from functools import cache
 from threading import Lock
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
@@ -32,7 +34,7 @@ class Box:
     def distance(self, other: "Box") -> float:
         """How far the other box has moved or grown, in sides of this one."""
         moved = np.hypot(other.x - self.x, other.y - self.y) / self.side
-        return float(max(moved, abs(np.log(other.side / self.side)) / 2))
+        return float(max(moved, abs(np.log(other.side / self.side))))
 
     def towards(self, other: "Box", share: float) -> "Box":
         return Box(
@@ -72,6 +74,7 @@ def _search(picture: np.ndarray, smallest: float, largest: float) -> Box | None:
 
 @cache
 def _cascade() -> Any:
-    import cv2.data  # Importing it changes the environment, and face crops never need it.
+    with patch.dict(os.environ):  # OpenCV would change it for every later child process.
+        import cv2.data
 
     return cv2.CascadeClassifier(f"{cv2.data.haarcascades}/haarcascade_frontalface_alt.xml")

@@ -77,7 +77,7 @@ def rescore(
 
 def visible(present: np.ndarray, margin: int) -> np.ndarray:
     """[steps + 1]: the boundaries that have `margin` steps of evidence on either side."""
-    return np.convolve(present, np.ones(2 * margin))[margin - 1 : 1 - margin] == 2 * margin
+    return np.convolve(np.pad(present, margin), np.ones(2 * margin), "valid") == 2 * margin
 
 
 def _nearest(proposals: np.ndarray) -> np.ndarray:

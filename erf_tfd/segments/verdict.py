@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 from erf_tfd.clock import FRAME_RATE_HZ, Modality
 from erf_tfd.segments.erf import Tree, statistics
 from erf_tfd.segments.evidence import Evidence
-from erf_tfd.segments.proposals import END, SCORE, START, disjoint
+from erf_tfd.segments.proposals import END, SCORE, START, disjoint, ranked
 
 RUN_FRAMES = 7
 SIGN_SLOPES, SIGN_BIASES = np.array([2.0, 1.0, 0.8]), np.array([0.0, 0.0, -2.5])
@@ -19,6 +19,8 @@ CHANCE_POWER = 0.5
 """Among genuine clips, odds that are twice as high are roughly four times as rare."""
 PEER_SHARE = 0.9
 """A proposal with this much of the best one's score is as good a sign."""
+LEAST_PEER_SCORE = 0.5
+"""Weaker ones lie all through genuine footage, and are no company for a lone edge."""
 
 
 def suspicion(evidence: Evidence) -> float:
@@ -43,8 +45,9 @@ def n_chances(evidence: Evidence) -> float:
     The strongest sign in an hour of genuine footage is far stronger than that in one clip, so its
     odds are lowered for the chances that it had.
     """
-    proposals = evidence.proposals
-    peers = disjoint(proposals[proposals[:, SCORE] >= PEER_SHARE * proposals[0, SCORE]])
+    best, others = evidence.proposals[:1], evidence.proposals[1:]
+    least = max(PEER_SHARE * best[0, SCORE], LEAST_PEER_SCORE)
+    peers = disjoint(ranked(best, others[others[:, SCORE] >= least]))
     seconds = np.isfinite(evidence.frame_scores).sum() / FRAME_RATE_HZ
     # A long suspect is as many signs as it has clips' worth.
     covered = np.maximum(peers[:, END] - peers[:, START], CLIP_SECONDS).sum()

@@ -1,3 +1,4 @@
+from fractions import Fraction
 from types import SimpleNamespace
 
 import av
@@ -47,3 +48,21 @@ def test_a_part_is_placed_in_the_picture_as_shown(a, b, c, d):
     matrix = np.array([a, b, 0, c, d, 0, 0, 0, 1], np.int32).tobytes()
     canvas = Canvas(SimpleNamespace(side_data={"DISPLAYMATRIX": matrix}), pixel_aspect=2)
     assert_part_is_cut_from_the_whole(canvas, frame_of())
+
+
+def test_a_part_moves_by_less_than_a_pixel():
+    ramp = np.tile(np.arange(0, 240, 4, np.uint8)[:, None], (60, 1, 3))
+    canvas = Canvas(frame := av.VideoFrame.from_ndarray(ramp, "rgb24"), 1)
+    spans = [((10 + shift) / 60, (50 + shift) / 60) for shift in (0, 0.5)]
+    first, second = (canvas.draw_part(frame, span, DOWN, 20).mean() for span in spans)
+    assert second - first == pytest.approx(2, abs=0.3)
+
+
+def test_a_part_of_a_frame_stored_bottom_up():
+    graph = av.filter.Graph()
+    source = graph.add_buffer(width=643, height=481, format="yuv420p", time_base=Fraction(1, 25))
+    graph.link_nodes(source, graph.add("vflip"), graph.add("buffersink")).configure()
+    graph.push(frame_of())
+    frame = graph.pull()
+    assert frame.planes[0].line_size < 0
+    assert_part_is_cut_from_the_whole(Canvas(frame, 1), frame)

@@ -30,6 +30,29 @@ def test_a_moving_face_stays_in_the_middle_of_its_crop(tmp_path):
         assert (face.x, face.y, face.side) == pytest.approx((56, 56, 62), abs=24)
 
 
+def test_the_box_shrinks_with_a_face_that_recedes(tmp_path):
+    def draw(seconds):
+        side = round(320 * 0.55 ** min(1, seconds))
+        picture, face = Image.new("RGB", (640, 360), "grey"), astronaut()[10:210, 125:325]
+        picture.paste(
+            Image.fromarray(face).resize((side, side)), (320 - side // 2, 170 - side // 2)
+        )
+        return np.asarray(picture)
+
+    picture = track(tmp_path, draw)
+    assert picture.present.all()
+    assert find_face(picture.values[-1]).side > 44  # In a box that kept its size, it would be 34.
+
+
+def test_a_quick_move_is_no_cut(tmp_path):
+    assert track(tmp_path, lambda t: with_face(300 + round(17 * np.sin(4 * t)))).present.all()
+
+
+def test_a_cut_to_a_face_in_the_same_place_leaves_a_gap(tmp_path):
+    present = track(tmp_path, lambda t: with_face(300) if t < 1 else 255 - with_face(300)).present
+    assert present[:25].all() and not present[25]
+
+
 def test_the_box_of_a_still_face_is_steady(tmp_path):
     crops = track(tmp_path, lambda _: with_face(300)).values.astype(int)
     assert abs(crops - crops[0]).mean(axis=(1, 2, 3)).max() < 1.5

@@ -109,6 +109,14 @@ def test_many_readers_outlast_passing_errors_together(monkeypatch):
     assert set(attempts.values()) == {3}
 
 
+@pytest.mark.parametrize(("mode", "n_attempts"), [("legacy", 10), ("standard", 20)])
+def test_waits_that_double_without_end_are_few(monkeypatch, mode, n_attempts):
+    monkeypatch.setenv("AWS_RETRY_MODE", mode)
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "20")
+    retries = locate("s3://bucket").storage_options["config_kwargs"]["retries"]
+    assert retries == {"mode": mode, "total_max_attempts": n_attempts}
+
+
 def test_a_lasting_error_is_named_and_not_retried(server, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     s3fs.S3FileSystem.clear_instance_cache()

@@ -27,6 +27,12 @@ def test_neither_a_gap_nor_a_rival_proposal_changes_the_chances():
     assert probability(81, [1, 1.1, 1.2], n_missing_frames=5000) == pytest.approx(0.5, abs=1e-3)
 
 
+def test_weak_proposals_all_through_do_not_make_a_lone_click_count_in_full():
+    weak, scores = np.array([[0.05, t, t + 1] for t in range(0, 3600, 3)]), np.zeros(3600 * 25)
+    alone, among = (Calibration().probability(Evidence(scores, p, 0.99)) for p in (weak[:1], weak))
+    assert among == alone < Calibration().probability(Evidence(scores[:150], weak[:1], 0.99)) - 0.1
+
+
 @pytest.mark.parametrize("sign", ["proposal", "edge", "frames"])
 def test_any_one_sign_is_enough(sign):
     levels = dict.fromkeys(["proposal", "edge", "frames"], 0.01) | {sign: 0.999}
