@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from concurrent.futures.process import BrokenProcessPool
@@ -48,9 +49,10 @@ def this_machine(
 
 @contextmanager
 def _threads(worker: Worker, n_workers: int) -> Iterator[Runner]:
+    held = weakref.proxy(worker)  # A task's parameters outlive it: see `stages._letting_go`.
     with ThreadPoolTaskRunner[PrefectFuture](max_workers=n_workers) as runner:
         try:
-            yield runner, worker.run
+            yield runner, lambda videos: held.run(videos)
         finally:
             worker.stop.set()  # After an error or Ctrl-C, the shards in flight are not waited for.
 

@@ -23,8 +23,22 @@ def _task(name: str) -> Task[..., Any]:
     return Task(_do, name=name, cache_policy=NO_CACHE, persist_result=False)
 
 
-shard_task, extraction_task, writing_task = map(_task, ("shard", "extraction", "writing"))
-STAGE_TASKS = {stage: _task(stage) for stage in get_args(Stage)}
+def _letting_go(task: Task[..., Any]) -> Callable[[Callable[[], Any]], Any]:
+    """A task's parameters live on in any timer that it sets, as S3's client does.
+
+    That is in a daemon thread, and a tensor that is freed there as Python exits aborts the process.
+    """
+
+    def run(work: Callable[[], T]) -> T:
+        held = [work]
+        return task(lambda: held.pop()())
+
+    return run
+
+
+shard_task, writing_task = _task("shard"), _task("writing")
+extraction_task = _letting_go(_task("extraction"))
+STAGE_TASKS = {stage: _letting_go(_task(stage)) for stage in get_args(Stage)}
 
 
 class TaskStopwatch(Stopwatch):

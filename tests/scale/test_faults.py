@@ -1,9 +1,12 @@
 """One bad video, or too little GPU memory, costs no other video anything."""
 
 import ctypes
+import gc
 import os
 import subprocess
 import sys
+import weakref
+from contextvars import copy_context
 from threading import Event
 
 import av
@@ -19,6 +22,7 @@ from erf_tfd.datasets.labels import read_labels
 from erf_tfd.errors import DecoderLost
 from erf_tfd.extraction import Extractor
 from erf_tfd.media.isolation import call_apart, iterate_apart
+from erf_tfd.model.encoders.catalogue import build_encoder
 from erf_tfd.stages import Stopwatch
 from tests.files import write_media
 
@@ -118,3 +122,22 @@ def test_a_list_or_label_file_past_its_limit_is_refused_unread(tmp_path, name):
         next(read_labels(UPath(tmp_path / name))) if "json" in name else list_videos(
             [tmp_path / name]
         )
+
+
+def test_a_context_that_outlives_its_task_keeps_no_model(flows, model, many, tmp_path, monkeypatch):
+    """S3's timers hold such contexts in a daemon thread. A tensor freed there at exit aborts."""
+    contexts, encoders, time = [], [], Stopwatch.time
+
+    def keeping_the_context(stopwatch, name):
+        contexts.append(copy_context())
+        return time(stopwatch, name)
+
+    def build(settings):
+        encoders.append(weakref.ref(encoder := build_encoder(settings)))
+        return encoder
+
+    monkeypatch.setattr(Stopwatch, "time", keeping_the_context)
+    monkeypatch.setattr("erf_tfd.model.checkpoint.build_encoder", build)
+    flows.score([f"{many}/000.mp4"], tmp_path, model)
+    gc.collect()
+    assert contexts and [encoder() for encoder in encoders] == [None, None]
