@@ -58,16 +58,20 @@ def load_portrait(source: Source) -> Footage | None:
             upright = ImageOps.exif_transpose(image).convert("RGB")
     except OSError as error:
         raise MediaError(f"not a picture: {error}") from error
-    return frame_portrait(upright)
+    picture = with_margin(upright)
+    face = find_face(picture, SIZE / 3.5)
+    return as_still(picture, face) if face else None
 
 
-def frame_portrait(portrait: Image.Image) -> Footage | None:
-    """Leave a margin, as portraits are often cropped more tightly than a video's face is."""
+def with_margin(portrait: Image.Image) -> np.ndarray:
+    """Portraits are often cropped more tightly than a video's face is."""
     margin = SIZE // 7
     inner = np.asarray(ImageOps.fit(portrait, (SIZE - 2 * margin,) * 2))
-    picture = np.pad(inner, ((margin,) * 2, (margin,) * 2, (0, 0)), mode="symmetric")
-    face = find_face(picture, SIZE / 3.5)
-    return Footage(torch.from_numpy(picture).permute(2, 0, 1)[None], face) if face else None
+    return np.pad(inner, ((margin,) * 2, (margin,) * 2, (0, 0)), mode="symmetric")
+
+
+def as_still(picture: np.ndarray, face: Box) -> Footage:
+    return Footage(torch.from_numpy(picture).permute(2, 0, 1)[None], face)
 
 
 def animate(portrait: Footage, n_frames: int, rng: np.random.Generator) -> Footage:

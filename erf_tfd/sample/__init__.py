@@ -9,15 +9,18 @@ from skimage.data import astronaut
 
 from erf_tfd.clock import SAMPLES_PER_FRAME, Modality, Span
 from erf_tfd.forge.camera import film
-from erf_tfd.forge.footage import animate, frame_portrait
+from erf_tfd.forge.footage import animate, as_still, with_margin
 from erf_tfd.forge.picture import forge_picture
 from erf_tfd.forge.sound import forge_sound
 from erf_tfd.forge.writer import encode_mp4
+from erf_tfd.media.faces import Box
 
 PLANTED: dict[Modality, list[Span]] = {"audio": [(1.9, 2.7)], "visual": [(4.4, 5.4)]}
 PLAIN_FORGERY_SEED = 23
 """Chosen for a forgery that the shipped model finds clearly. Many draws are subtler."""
 PORTRAIT_BOX = (140, 30, 310, 200)
+FACE = Box(111.5, 112.5, 95.0)
+"""Given, so that the sample does not change with the face detector."""
 
 
 def speech() -> np.ndarray:
@@ -31,8 +34,7 @@ def make_streams(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The frames and samples of a portrait set in motion, forged over the given spans."""
     samples = speech() if samples is None else samples
-    portrait = frame_portrait(Image.fromarray(astronaut()).crop(PORTRAIT_BOX))
-    assert portrait is not None
+    portrait = as_still(with_margin(Image.fromarray(astronaut()).crop(PORTRAIT_BOX)), FACE)
     # Separate generators keep everything but the forgeries the same from clip to clip.
     moving, filming, picture = np.random.default_rng(0).spawn(3)
     sound = np.random.default_rng(PLAIN_FORGERY_SEED)
