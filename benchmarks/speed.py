@@ -107,7 +107,7 @@ class Cases:
         with patch.dict(os.environ, OMP_NUM_THREADS="1"):  # Its seconds are then a core's.
             stages = self.score("the same, on one thread", video)
         with av.open(str(video)) as container:
-            container.streams.video[0].codec_context.thread_count = 1
+            container.streams.video[0].cctx.thread_count = 1
             bare = median_seconds(lambda: deque(container.decode(), maxlen=0), 1)
         models = stages["audio encoder"] + stages["visual encoder"] + stages["after the cache"]
         ratio = (stages["decoding"] + models) / (bare + models)

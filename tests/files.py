@@ -44,22 +44,26 @@ def write_media(
     with av.open(str(path), "w", options=options) as container:
         if frame_times:
             video = container.add_stream(video_codec, 25)
-            video.height, video.width = draw(0).shape[:2]
-            video.codec_context.time_base = Fraction(1, 25 if video_codec == "mpeg4" else 6000)
+            video.cctx.height, video.cctx.width = draw(0).shape[:2]
+            video.cctx.time_base = Fraction(1, 25 if video_codec == "mpeg4" else 6000)
             prepare_video(video)
         if sound_spans:
+            if sound_codec == "mp3":
+                rate_hz = 48_000  # At 44.1 kHz, PyAV's LAME overflows its buffer on this beep.
             audio = container.add_stream(sound_codec, rate_hz, layout=layout)
         packets = []
         for seconds in frame_times:
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(draw(seconds)), format="rgb24")
-            frame.time_base = video.codec_context.time_base
+            frame.time_base = video.cctx.time_base
             frame.pts = round(seconds / frame.time_base)
             packets += video.encode(frame)
         packets += video.encode(None) if frame_times else []
         for start, end in sound_spans:
             samples = beep(rate_hz, start, end)
             for first in range(0, len(samples), 1024):
-                packed = samples[first : first + 1024].repeat(audio.layout.nb_channels)[None]
+                packed = samples[first : first + 1024].repeat(av.AudioLayout(layout).nb_channels)[
+                    None
+                ]
                 frame = av.AudioFrame.from_ndarray(packed, format="flt", layout=layout)
                 frame.sample_rate, frame.time_base = rate_hz, Fraction(1, rate_hz)
                 frame.pts = round(start * rate_hz) + first

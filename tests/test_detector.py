@@ -113,7 +113,7 @@ def test_another_container_frame_rate_or_rotation_gives_the_same_segments(detect
             return np.rot90(frames[int(seconds * 25 + 1e-6)], -turned)
 
         def prepare(stream):
-            stream.options = {"crf": "18"}
+            stream.cctx.options = {"crf": "18"}
             if turned:
                 stream.set_display_rotation(90)
 

@@ -8,7 +8,7 @@ from erf_tfd.clock import Modality
 from erf_tfd.media.source import Source
 from erf_tfd.storage import Stamp
 
-EXTRACTION_VERSION = 3
+EXTRACTION_VERSION = 4
 """Raise it with any change to decoding, face tracking or an encoder's code that moves features."""
 
 

@@ -29,10 +29,10 @@ def encode_mp4(
                 options = dict.fromkeys(("qmin", "qmax"), str(round(2 ** ((crf - 12) / 6))))
             options |= {"g": str(key_frame_interval), "threads": "1"}
             video = container.add_stream(codec, FRAME_RATE_HZ, options)
-            video.height, video.width = frames.shape[1:3]
+            video.cctx.height, video.cctx.width = frames.shape[1:3]
         if samples is not None:
             audio = container.add_stream("aac", sound_rate_hz, {"aac_coder": "fast"}, layout="mono")
-            audio.bit_rate = sound_bits_per_second
+            audio.cctx.bit_rate = sound_bits_per_second
             sound = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
             sound.sample_rate, sound.pts = SAMPLE_RATE_HZ, 0
             packets += audio.encode(sound) + audio.encode(None)

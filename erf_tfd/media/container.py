@@ -34,19 +34,14 @@ def open_file(path: UPath) -> Iterator[IO[bytes]]:
 @contextmanager
 def open_container(path: UPath) -> Iterator[InputContainer]:
     # With no protocol allowed, a playlist cannot make FFmpeg open other files or URLs.
-    options = {"protocol_whitelist": "none"}
+    closed = {"protocol_whitelist": "none"}
+    bounded = {"max_pixels": str(MOST_PIXELS)}
     with (
         open_file(path) as file,
-        av.open(
-            file,
-            "r",
-            options={"max_pixels": str(MOST_PIXELS)},
-            container_options=options,
-            metadata_errors="replace",
-        ) as container,
+        av.open(file, "r", options=bounded, container_options=closed) as container,
     ):
         if picture := picture_stream(container):
-            check_pixels(picture.codec_context.width, picture.codec_context.height)
+            check_pixels(picture.cctx.width, picture.cctx.height)
         if not picture and not sound_stream(container):
             raise MediaError("the file has no picture or sound that can be decoded")
         check_index(container, path.stat().st_size)
@@ -69,5 +64,5 @@ def sound_stream(container: InputContainer) -> av.AudioStream | None:
 
 
 def _preferred(streams: list[Any], best: Any) -> Any:
-    decodable = [stream for stream in streams if stream.codec_context is not None]
+    decodable = [stream for stream in streams if stream.cctx is not None]
     return best if best in decodable else next(iter(decodable), None)

@@ -3,7 +3,6 @@
 import heapq
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -41,14 +40,14 @@ def timed_frames(container: InputContainer, stream: Any) -> Iterator[TimedFrame]
 
 def _decode(container: InputContainer, stream: Any) -> Iterator[TimedFrame]:
     # Runs work on several files at once, and FFmpeg's own threads can hang beside torch's.
-    stream.codec_context.thread_count = 1
+    stream.cctx.thread_count = 1
     clock = _Clock(container)
     end, lost, decoded = 0.0, False, False
     tick = float(stream.time_base or 0)
     usual_seconds = 1 / float((stream.type == "video" and stream.guessed_rate) or FRAME_RATE_HZ)
-    for packet in _packets(container):
+    for packet in container.demux():
         placed = clock.place(packet)
-        if packet.stream.index != stream.index:
+        if packet.stream_index != stream.index:
             continue
         try:
             frames: list[Any] = packet.decode() if placed else []
@@ -64,12 +63,6 @@ def _decode(container: InputContainer, stream: Any) -> Iterator[TimedFrame]:
     if lost and not decoded:
         raise MediaError(f"none of the {stream.type} stream can be decoded")
     check_length(container, clock.end)
-
-
-def _packets(container: InputContainer) -> Iterator[av.Packet]:
-    # After the last packet, PyAV trips over any stream that was not there from the start.
-    with suppress(IndexError):
-        yield from container.demux()
 
 
 class _Clock:
@@ -91,9 +84,9 @@ class _Clock:
         if ticks is None or not (tick := self._ticks.get(packet.stream_index)):
             return True
         if self._restarts:
-            if packet.stream.type not in ("audio", "video"):
+            if not isinstance(packet.stream, av.AudioStream | av.VideoStream):
                 return True
-            shift = round(self._offset(packet.stream.index, ticks * tick) / tick)
+            shift = round(self._offset(packet.stream_index, ticks * tick) / tick)
             packet.pts = None if packet.pts is None else packet.pts + shift
             packet.dts = None if packet.dts is None else packet.dts + shift
         start = (ticks if packet.pts is None else packet.pts) * tick

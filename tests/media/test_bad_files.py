@@ -50,7 +50,7 @@ def test_truncated_sound_is_an_error(tmp_path, name, as_sidecar):
 
 def test_a_damaged_stretch_is_not_evidence(tmp_path):
     def short_groups(stream):
-        stream.codec_context.options = {"g": "10", "bf": "0", "sc_threshold": "0"}
+        stream.cctx.options = {"g": "10", "bf": "0", "sc_threshold": "0"}
 
     path = write_media(tmp_path / "a.mp4", draw=noise, prepare_video=short_groups)
     with av.open(str(path)) as container:

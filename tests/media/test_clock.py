@@ -67,6 +67,26 @@ def test_restarts_move_both_streams_together(tmp_path):
     assert find_beep(sound)[1] == pytest.approx(find_flash(picture)[1], abs=ONE_FRAME)
 
 
+def test_a_broadcast_stream_that_comes_and_goes_does_not_stop_the_others(tmp_path):
+    form = {"frame_times": tuple(np.arange(200) / 25), "sound_spans": ()}
+    silent = write_media(tmp_path / "silent.ts", options={"muxrate": "8M"}, **form).read_bytes()
+    (tmp_path / "a.ts").write_bytes(silent + write_media(tmp_path / "b.ts").read_bytes() + silent)
+    with av.open(tmp_path / "a.ts") as container:
+        assert not container.streams.audio  # It lies too deep to be seen at the start.
+    assert len(decode(tmp_path / "a.ts")[0]) == pytest.approx(450, abs=5)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_tags_need_not_be_utf_8(tmp_path, name):
+    def tag(stream):
+        stream.metadata["title"] = stream.container.metadata["title"] = "CAFE"
+
+    path = write_media(tmp_path / name, prepare_video=tag)
+    assert b"CAFE" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"CAFE", "CAFÉ".encode("latin-1")))
+    assert find_flash(decode(path)[0]) == pytest.approx(EVENT, abs=ONE_FRAME)
+
+
 def test_a_long_gap_in_one_broadcast_stream_is_no_restart(tmp_path):
     form = {"frame_times": tuple(np.arange(75) / 5), "sound_spans": ((0, 2), (14, 15))}
     _, sound = decode(write_media(tmp_path / "a.ts", **form))
@@ -78,7 +98,7 @@ def test_b_frames_in_avi_keep_their_order(tmp_path):
         return np.full((48, 64, 3), 30 + round(100 * seconds), np.uint8)
 
     def in_frames(stream):
-        stream.codec_context.time_base = Fraction(1, 25)
+        stream.cctx.time_base = Fraction(1, 25)
 
     form = {"draw": brighten, "prepare_video": in_frames, "sound_spans": ()}
     picture, _ = decode(write_media(tmp_path / "a.avi", **form))
@@ -107,7 +127,7 @@ def test_the_picture_is_shown_upright(tmp_path, turns, mirrored):
 
 def test_cover_art_is_not_a_picture(tmp_path):
     def as_cover(stream):
-        stream.pix_fmt, stream.disposition = "rgb24", av.stream.Disposition.attached_pic.value
+        stream.cctx.pix_fmt, stream.disposition = "rgb24", av.stream.Disposition.attached_pic.value
 
     path = write_media(
         tmp_path / "song.mp3",
@@ -145,13 +165,16 @@ def test_real_timing_files(data):
 def test_real_containers_have_their_listed_streams_and_lengths(data):
     rows = list(csv.DictReader((data / "containers/index.csv").read_text().splitlines()))
     assert len(rows) == 23
+    # The list counts this one's padding. Its gapless tag says 24,000 samples at 8 kHz.
+    unpadded = {"androidx_bbb_1ch_8kHz_aac_lc.m4a": 3.0}
     for row in rows:
         source = Source(UPath(data / "containers" / row["file"]), face="whole")
         streams = Picture(source, 32), Sound(source)
         found = [str(sum(map(len, stream)) > 0) for stream in streams]
         assert found == [row["has_video"], row["has_audio"]], row["file"]
         length = max(stream.end_seconds for stream in streams)
-        assert length == pytest.approx(float(row["seconds"]), abs=ONE_FRAME), row["file"]
+        expected = unpadded.get(row["file"], float(row["seconds"]))
+        assert length == pytest.approx(expected, abs=ONE_FRAME), row["file"]
 
 
 @given(st.lists(st.integers(1, 30), max_size=8), st.integers(1, 20), st.integers(0, 25))

@@ -102,7 +102,7 @@ def enormous(folder):
     form = {"frame_times": [0], "sound_spans": (), "draw": lambda seconds: picture}
 
     def quick(stream):
-        stream.codec_context.options = {"preset": "ultrafast"}
+        stream.cctx.options = {"preset": "ultrafast"}
 
     return write_media(folder / "a.mp4", prepare_video=quick, **form), "limit of 67,108,864 pixels"
 
