@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import soundfile
 from hypothesis import settings
@@ -54,6 +55,15 @@ def data():
     if not (folder := os.environ.get("ERF_TFD_TEST_DATA")):
         pytest.skip("ERF_TFD_TEST_DATA does not name the folder of real media files")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def containers(data):
+    """Each awkward file's streams and length, by its name."""
+    listed = pd.read_csv(data / "containers/index.csv", index_col="file")
+    # The list counts this one's padding. Its gapless tag says 24,000 samples at 8 kHz.
+    listed.loc["androidx_bbb_1ch_8kHz_aac_lc.m4a", "seconds"] = 3.0
+    return listed
 
 
 @pytest.fixture(scope="session")

@@ -78,11 +78,10 @@ def test_no_input_is_a_one_line_error(tmp_path, name, cause):
     assert not (tmp_path / "out").exists()
 
 
-def test_every_real_container_scores(data, tmp_path):
+def test_every_real_container_scores(data, containers, tmp_path):
     run("score", data / "containers", "--out", tmp_path, "--cache", "none")
     results = pd.read_csv(tmp_path / "results.csv", index_col="video")
-    listed = pd.read_csv(data / "containers/index.csv", index_col="file")
-    assert (results.duration_seconds - listed.seconds).abs().max(skipna=False) <= 0.04
+    assert (results.duration_seconds - containers.seconds).abs().max(skipna=False) <= 0.04
     assert not (tmp_path / "cache").exists()
 
 

@@ -1,6 +1,5 @@
 """Whatever form a file takes, its picture and sound land at the same times."""
 
-import csv
 from fractions import Fraction
 
 import av
@@ -162,19 +161,15 @@ def test_real_timing_files(data):
         assert find_beep(sound) == pytest.approx(expected, abs=ONE_FRAME), path.name
 
 
-def test_real_containers_have_their_listed_streams_and_lengths(data):
-    rows = list(csv.DictReader((data / "containers/index.csv").read_text().splitlines()))
-    assert len(rows) == 23
-    # The list counts this one's padding. Its gapless tag says 24,000 samples at 8 kHz.
-    unpadded = {"androidx_bbb_1ch_8kHz_aac_lc.m4a": 3.0}
-    for row in rows:
-        source = Source(UPath(data / "containers" / row["file"]), face="whole")
+def test_real_containers_have_their_listed_streams_and_lengths(data, containers):
+    assert len(containers) == 23
+    for name, row in containers.iterrows():
+        source = Source(UPath(data / "containers" / name), face="whole")
         streams = Picture(source, 32), Sound(source)
-        found = [str(sum(map(len, stream)) > 0) for stream in streams]
-        assert found == [row["has_video"], row["has_audio"]], row["file"]
+        found = [sum(map(len, stream)) > 0 for stream in streams]
+        assert found == [row.has_video, row.has_audio], name
         length = max(stream.end_seconds for stream in streams)
-        expected = unpadded.get(row["file"], float(row["seconds"]))
-        assert length == pytest.approx(expected, abs=ONE_FRAME), row["file"]
+        assert length == pytest.approx(row.seconds, abs=ONE_FRAME), name
 
 
 @given(st.lists(st.integers(1, 30), max_size=8), st.integers(1, 20), st.integers(0, 25))

@@ -69,7 +69,8 @@ def test_a_damaged_stretch_is_noted_and_is_no_forgery(detector, sample, tmp_path
     result = detector.score(tmp_path / "a.mp4")
     assert (result.verdict, result.segments) == ("real", ())
     [start] = [n.split("gaps at ")[1].split("-")[0] for n in result.notes if f"damaged {name}" in n]
-    assert float(start) == pytest.approx(4, abs=0.2)
+    # Three earlier B-frames may depend on a lost picture, and two more still be in the decoder.
+    assert 95 <= round(25 * float(start)) <= 100
 
 
 def test_running_out_of_memory_shrinks_the_batch(model, many, monkeypatch):
