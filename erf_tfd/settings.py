@@ -219,6 +219,7 @@ class TrainingSettings(Section):
     reconstruction_weight: NonNegativeFloat
     false_alarm_rate: Share = 0.02
     """Of genuine validation clips. It sets the verdict's threshold."""
+    least_threshold: Share = 0.5
 
 
 class Settings(Section):
@@ -244,7 +245,7 @@ class Settings(Section):
 
     def of_weights(self) -> str:
         """Those that decide what is learnt, as against how it is judged."""
-        judging = {"checkpoint_seconds", "false_alarm_rate", "validation_clips"}
+        judging = {"checkpoint_seconds", "false_alarm_rate", "least_threshold", "validation_clips"}
         return self.model_dump_json(exclude={"segments": True, "training": judging})
 
     def changed(self, changes: dict[str, Any]) -> "Settings":

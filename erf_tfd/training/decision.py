@@ -52,16 +52,15 @@ def fit_decision(
         m: _fit_calibration([s for s in streams if s.modality == m]) or former.calibrations[m]
         for m in MODALITIES
     }
-    decision = Decision(calibrations=calibrations, tree=tree, threshold=former.threshold)
+    decision = Decision(calibrations=calibrations, tree=tree)
     genuine = [
         max(decision.probabilities(m, evidence)[0] for m, evidence in found.evidence.items())
         for found, label in zip(findings, labels, strict=True)
         if found.evidence and not label.is_fake
     ]
-    if not genuine:
-        return decision
-    needed = choose_threshold(genuine, settings.training.false_alarm_rate).value
-    return decision.model_copy(update={"threshold": max(0.5, needed)})
+    rate = settings.training.false_alarm_rate
+    needed = choose_threshold(genuine, rate).value if genuine else former.threshold
+    return decision.model_copy(update={"threshold": max(settings.training.least_threshold, needed)})
 
 
 def _fit_calibration(streams: Sequence[_Stream]) -> Calibration | None:

@@ -8,7 +8,8 @@ from erf_tfd.segments.verdict import Decision
 from erf_tfd.settings import load_preset
 from erf_tfd.training.decision import fit_decision
 
-SETTINGS = load_preset("base")
+BASE = load_preset("base")
+SETTINGS = BASE.changed({"training": {"least_threshold": 0.5}})
 
 
 def clip(score, *spans):
@@ -31,6 +32,12 @@ def test_the_threshold_flags_the_chosen_share_of_genuine_clips():
     decision = fit_decision(*zip(*genuine, *fakes, strict=True), SETTINGS, Decision())
     assert flagged(decision, genuine).sum() == 3
     assert flagged(decision, fakes).mean() == pytest.approx(0.35, abs=0.02)
+
+
+def test_easy_genuine_clips_do_not_make_base_quick_to_accuse():
+    clips = [*(clip(0.05) for _ in range(200)), *(clip(0.9, (1, 2)) for _ in range(50))]
+    assert fit_decision(*zip(*clips, strict=True), BASE, Decision()).threshold == 0.9
+    assert fit_decision(*zip(*clips[200:], strict=True), BASE, Decision()).threshold == 0.9
 
 
 def test_a_handful_of_wholly_fake_clips_is_still_told_from_genuine_ones():
