@@ -220,6 +220,7 @@ class TrainingSettings(Section):
     false_alarm_rate: Share = 0.02
     """Of genuine validation clips. It sets the verdict's threshold."""
     least_threshold: Share = 0.5
+    """Training sets none below this, however easy the genuine validation clips are."""
 
 
 class Settings(Section):

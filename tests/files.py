@@ -12,6 +12,7 @@ from erf_tfd.media.sound import Sound
 from erf_tfd.media.source import Source
 
 EVENT = (1.0, 1.4)
+MP3 = {"sound_codec": "mp3", "rate_hz": 48_000}  # At 44.1 kHz, PyAV's LAME fails on the beep.
 STEADY_25_FPS = tuple(np.arange(50) / 25)
 
 
@@ -48,8 +49,6 @@ def write_media(
             video.cctx.time_base = Fraction(1, 25 if video_codec == "mpeg4" else 6000)
             prepare_video(video)
         if sound_spans:
-            if sound_codec == "mp3":
-                rate_hz = 48_000  # At 44.1 kHz, PyAV's LAME overflows its buffer on this beep.
             audio = container.add_stream(sound_codec, rate_hz, layout=layout)
         packets = []
         for seconds in frame_times:
@@ -61,9 +60,7 @@ def write_media(
         for start, end in sound_spans:
             samples = beep(rate_hz, start, end)
             for first in range(0, len(samples), 1024):
-                packed = samples[first : first + 1024].repeat(av.AudioLayout(layout).nb_channels)[
-                    None
-                ]
+                packed = samples[first : first + 1024].repeat(audio.cctx.channels)[None]
                 frame = av.AudioFrame.from_ndarray(packed, format="flt", layout=layout)
                 frame.sample_rate, frame.time_base = rate_hz, Fraction(1, rate_hz)
                 frame.pts = round(start * rate_hz) + first

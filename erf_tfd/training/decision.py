@@ -37,7 +37,7 @@ class _Stream:
 def fit_decision(
     findings: Sequence[Findings], labels: Sequence[Label], settings: Settings, former: Decision
 ) -> Decision:
-    """Whatever these clips cannot fit stays as in the former decision."""
+    """Whatever these clips cannot fit stays as it was, but no threshold is below the least."""
     streams = [
         _Stream(modality, evidence, label.segments(modality))
         for found, label in zip(findings, labels, strict=True)

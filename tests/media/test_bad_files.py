@@ -4,7 +4,7 @@ import pytest
 import soundfile
 
 from erf_tfd import MediaError
-from tests.files import decode, write_media
+from tests.files import MP3, decode, write_media
 
 
 def noise(seconds):
@@ -26,7 +26,7 @@ def test_a_file_that_is_not_media_names_its_cause(tmp_path, content, cause):
         ("index-last.mp4", {}),
         ("index-first.mp4", {"options": {"movflags": "faststart"}}),
         ("a.mkv", {}),
-        ("a.avi", {"video_codec": "mpeg4", "sound_codec": "mp3"}),
+        ("a.avi", {"video_codec": "mpeg4", **MP3}),
     ],
 )
 def test_a_truncated_video_is_an_error(tmp_path, name, form):

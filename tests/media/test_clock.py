@@ -14,7 +14,7 @@ from erf_tfd.media.blocks import Block, windows
 from erf_tfd.media.picture import Picture
 from erf_tfd.media.sound import Sound
 from erf_tfd.media.source import Source
-from tests.files import EVENT, beep, decode, find_beep, find_flash, flash, write_media
+from tests.files import EVENT, MP3, beep, decode, find_beep, find_flash, flash, write_media
 
 ONE_FRAME = 0.0401
 
@@ -132,8 +132,8 @@ def test_cover_art_is_not_a_picture(tmp_path):
         tmp_path / "song.mp3",
         frame_times=(0,),
         video_codec="png",
-        sound_codec="mp3",
         prepare_video=as_cover,
+        **MP3,
     )
     with av.open(str(path)) as container:
         assert len(container.streams.video) == 1
