@@ -1,0 +1,60 @@
+"""What the first release stored opens whole, and none of its work is done again."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from erf_tfd import hardware, load_model
+from erf_tfd.datasets.inputs import list_videos
+from erf_tfd.extraction import Extractor
+from erf_tfd.stages import Stopwatch
+from tests.stored.version_1 import PLACE, STORED, figures
+
+SCORES = json.loads((STORED / "scores.json").read_text())
+
+
+def extract(detector, cache):
+    videos = list_videos([PLACE / "clips"], None, "auto")
+    sources = {video.source.path.name: video.source for video in videos}
+    extractor = Extractor(detector.model.encoders.values(), cache)
+    return extractor.extract([sources[name] for name in SCORES], Stopwatch())
+
+
+def test_a_model_keeps_its_id_and_its_cache_folders(stored):
+    detector = load_model(stored / "model", device="cpu")
+    run = json.loads((stored / "run/run.json").read_text())
+    assert detector.model.identify() == run["model_id"]
+    assert set(detector.cache_folders()) == {path.name for path in (STORED / "cache").iterdir()}
+
+
+def test_a_cache_is_not_extracted_again_and_the_model_gives_its_scores(stored):
+    detector = load_model(stored / "model", device="cpu", threshold=0)
+    cached = extract(detector, stored / "cache")
+    assert not any(extraction.fresh or extraction.error for extraction in cached)
+    results = detector.score_features([e.features for e in cached], Stopwatch())
+    for (clip, expected), result in zip(SCORES.items(), results, strict=True):
+        for name, found in figures(result).items():
+            assert found == pytest.approx(expected[name], abs=1e-3), (clip, name)
+
+
+def test_the_encoders_give_the_features_that_they_gave(stored, monkeypatch):
+    """In fp32, as they were made. The speech model asks for no normalising, and was normalised."""
+    monkeypatch.setattr(hardware, "has_bfloat16", lambda device: False)
+    detector = load_model(stored / "model", device="cpu")
+    pairs = zip(extract(detector, None), extract(detector, stored / "cache"), strict=True)
+    for fresh, cached in pairs:
+        assert fresh.fresh and not cached.fresh
+        for modality, features in fresh.features.items():
+            np.testing.assert_array_equal(features.present, cached.features[modality].present)
+            errors = np.abs(features.values.astype(float) - cached.features[modality].values)
+            assert errors.sum() <= 0.005 * errors.size
+
+
+def test_a_runs_folder_is_not_scored_again(flows, stored):
+    summary = flows.score([PLACE / "clips"], str(stored / "run"), str(stored / "model"), "none")
+    assert summary.n_unchanged == len(SCORES) + 1
+    for name in ("results.parquet", "segments.parquet"):
+        before, after = (pd.read_parquet(str(folder / "run" / name)) for folder in (STORED, stored))
+        pd.testing.assert_frame_equal(after[before.columns], before)
