@@ -1,31 +1,32 @@
-"""What any sound goes through, forged or not: before a forger has it, and afterwards."""
+"""Give a recording, forged or not, another speaker, room and microphone."""
 
 import numpy as np
 from scipy.ndimage import uniform_filter
 from scipy.signal import ShortTimeFFT, fftconvolve, resample
 
 from erf_tfd.clock import SAMPLE_RATE_HZ
-from erf_tfd.forge.compression import recode_sound
 from erf_tfd.forge.filters import at_level, change_bottom, change_top, equalise, turn_phase
 
 
 def change_speed(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Play a recording faster or slower: in effect, another speaker."""
+    """Play recordings [..., samples] faster or slower: in effect, another speaker."""
     # Slower sound lacks the highest frequencies, so it is the rarer.
     stretch = rng.uniform(1, 1.12) if rng.random() < 0.2 else rng.uniform(0.84, 1)
-    return resample(samples, round(len(samples) * stretch)).astype(np.float32)
+    return resample(samples, round(samples.shape[-1] * stretch), axis=-1).astype(np.float32)
 
 
 def record(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Another room and microphone. A generator then has to render those as well as the voice."""
     if rng.random() < 0.12:
-        samples = _reverberate(samples, rng)
+        samples = reverberate(samples, rng)
     elif rng.random() < 0.45:
         samples = _in_a_studio(samples, rng)
     if rng.random() < 0.6:
         samples = turn_phase(equalise(samples, rng.normal(0, 3.5, 12)), rng)
     if rng.random() < 0.25:
-        samples = samples + at_level(_noise(len(samples), rng), samples.std(), -rng.uniform(15, 50))
+        samples = samples + at_level(
+            coloured_noise(len(samples), rng), samples.std(), -rng.uniform(15, 50)
+        )
     if rng.random() < 0.45:
         rumble = equalise(rng.normal(size=len(samples)), np.array([0, -40, -90]), [10, 130, 900])
         samples = samples + at_level(rumble, samples.std(), -rng.uniform(8, 35))
@@ -33,28 +34,10 @@ def record(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         samples = change_bottom(samples, -rng.uniform(5, 30), rng)
     if rng.random() < 0.6:
         samples = change_top(samples, -rng.uniform(3, 30), rng)
-    return _at_any_gain(samples, rng)
+    return at_any_gain(samples, rng)
 
 
-def publish(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """What happens to the finished sound, and hides a forger's traces."""
-    if rng.random() < 0.06:
-        samples = _reverberate(samples, rng)
-    if rng.random() < 0.08:
-        samples = samples + at_level(_music(len(samples), rng), samples.std(), -rng.uniform(10, 28))
-    if rng.random() < 0.25:
-        decibels = rng.normal(0, 3.5, 12)
-        if rng.random() < 0.35:
-            decibels[rng.integers(6, 12) :] -= 45
-        samples = equalise(samples, decibels)
-    if rng.random() < 0.15:
-        samples = samples + at_level(_noise(len(samples), rng), samples.std(), -rng.uniform(20, 45))
-    if rng.random() < 0.15:
-        samples = recode_sound(samples, rng)
-    return _at_any_gain(samples, rng)
-
-
-def _at_any_gain(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def at_any_gain(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (samples * rng.uniform(0.1, 0.95) / (abs(samples).max() + 1e-9)).astype(np.float32)
 
 
@@ -69,18 +52,18 @@ def _in_a_studio(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return quiet + at_level(rng.normal(size=len(quiet)), quiet.std(), -rng.uniform(45, 65))
 
 
-def _reverberate(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def reverberate(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     ticks = np.arange(SAMPLE_RATE_HZ // 4)
     echo = rng.normal(size=len(ticks)) * np.exp(-ticks / rng.uniform(150, 900))
     echo *= rng.uniform(0.1, 0.7) / np.linalg.norm(echo)
     return samples + fftconvolve(samples, echo)[: len(samples)]
 
 
-def _noise(n_samples: int, rng: np.random.Generator) -> np.ndarray:
+def coloured_noise(n_samples: int, rng: np.random.Generator) -> np.ndarray:
     return equalise(rng.normal(size=n_samples), np.cumsum(rng.normal(-2, 2.5, 16)))
 
 
-def _music(n_samples: int, rng: np.random.Generator) -> np.ndarray:
+def plucked_chords(n_samples: int, rng: np.random.Generator) -> np.ndarray:
     """Plucked chords, each with a drum's tap."""
     seconds = np.arange(int(rng.uniform(0.25, 0.8) * SAMPLE_RATE_HZ)) / SAMPLE_RATE_HZ
     envelope = (1 - np.exp(-seconds / 0.005)) * np.exp(-seconds / rng.uniform(0.1, 0.6))

@@ -15,11 +15,13 @@ from upath import UPath
 
 from erf_tfd.errors import UsageError
 from erf_tfd.forge.clips import make_clip
-from erf_tfd.forge.recordings import Material, gather
+from erf_tfd.forge.material import Material, split_material
+from erf_tfd.forge.recordings import Recording, list_recordings, read_sentences
 from erf_tfd.hardware import count_cores
 from erf_tfd.progress import track
 from erf_tfd.storage import write_atomically
 
+PICTURE_SHARE = 0.45
 HELD_OUT_CLIP_SHARE = 0.08
 """For each of `val` and `test`."""
 
@@ -28,13 +30,19 @@ _materials: dict[str, Material] = {}
 
 
 def forge_dataset(
-    genuine: Sequence[UPath], out: UPath, n_clips: int, seed: int = 0, workers: int | None = None
+    inputs: Sequence[UPath],
+    out: UPath,
+    n_clips: int,
+    seed: int = 0,
+    workers: int | None = None,
+    picture_share: float = PICTURE_SHARE,
 ) -> Counter[str]:
     """Make the clips that `out` does not have yet, and return the number in each split."""
     if not all(map(find_spec, ("diffusers", "piper", "pyworld"))):
         raise UsageError('forging needs an extra: run pip install ".[forge]" in the checkout')
-    materials = gather(genuine, seed)
-    _claim(out, {"genuine": sorted(map(str, genuine)), "seed": seed})
+    recordings = list_recordings(inputs)
+    materials = split_material(recordings, read_sentences(inputs), seed)
+    _claim(out, {"recordings": _digest(recordings), "seed": seed, "pictures": picture_share})
     n_held_out = round(HELD_OUT_CLIP_SHARE * n_clips)
     sizes = Counter[str]({split: n_held_out for split in ("val", "test") if split in materials})
     sizes["train"] = n_clips - sizes.total()
@@ -43,7 +51,8 @@ def forge_dataset(
         workers or count_cores(), get_context("spawn"), _start_worker, (materials,)
     )
     try:
-        for _ in track(pool.map(partial(_write_clip, out, seed), jobs), "Forging", len(jobs)):
+        written = pool.map(partial(_write_clip, out, seed, picture_share), jobs)
+        for _ in track(written, "Forging", len(jobs)):
             pass
     finally:
         pool.shutdown(cancel_futures=True)
@@ -54,8 +63,21 @@ def _claim(out: UPath, recipe: dict[str, object]) -> None:
     """Two recipes in one folder would put the same speaker in two splits."""
     path = out / "forge.json"
     if path.exists() and json.loads(path.read_bytes()) != recipe:
-        raise UsageError(f"{out} holds a set with other recordings or another seed")
+        raise UsageError(
+            f"{out} holds a set from other recordings or settings, so one speaker could end up in "
+            "two splits: name a new folder"
+        )
     write_atomically(path, json.dumps(recipe).encode())
+
+
+def _digest(recordings: Sequence[Recording]) -> str:
+    """Identify all that decides the splits, wherever the recordings lie."""
+    described = [
+        (r.source.path.name, r.n_bytes, r.kind, r.corpus, r.generator, r.family)
+        + (r.speaker,) * (r.speaker != str(r.source.path))
+        for r in recordings
+    ]
+    return hashlib.sha256(ascii(described).encode()).hexdigest()
 
 
 def _start_worker(materials: dict[str, Material]) -> None:
@@ -63,13 +85,15 @@ def _start_worker(materials: dict[str, Material]) -> None:
     _materials.update(materials)
 
 
-def _write_clip(out: UPath, seed: int, job: tuple[str, int]) -> None:
+def _write_clip(out: UPath, seed: int, picture_share: float, job: tuple[str, int]) -> None:
     split, _ = job
     name = hashlib.sha256(repr((seed, job)).encode()).hexdigest()[:32]
     label_path = out / f"{split}_metadata_workshop" / f"{name}.json"
     if label_path.exists():
         return
-    clip, content = make_clip(_materials[split], np.random.default_rng(int(name, 16)))
+    clip, content = make_clip(
+        _materials[split], picture_share, np.random.default_rng(int(name, 16))
+    )
     audio, visual = clip.spans["audio"], clip.spans["visual"]
     modify_type = f"{'fake' if audio else 'real'}_audio_{'fake' if visual else 'real'}_visual"
     record = {
@@ -84,6 +108,8 @@ def _write_clip(out: UPath, seed: int, job: tuple[str, int]) -> None:
         "generator": "+".join(clip.generators) or "genuine",
         "edit": clip.edit or "none",
         "events": "+".join(clip.take.events) or "none",
+        "channels": "+".join(clip.channels) or "none",
+        "corpus": recording.corpus if (recording := clip.take.recording) else "none",
         "speakers": clip.take.speakers,
     }
     write_atomically(out / f"{split}_data" / modify_type / f"{name}.mp4", content)

@@ -119,9 +119,13 @@ EVENT_SHARES: dict[Event, float] = {
 }
 
 
-def add_events(take: Take, rng: np.random.Generator) -> Take:
+RETIMING_EVENTS = (cut, pause, waiting)
+
+
+def add_events(take: Take, rng: np.random.Generator, keep_timing: bool = False) -> Take:
     for event, share in EVENT_SHARES.items():
-        if rng.random() < share and (changed := event(take, rng)):
+        allowed = not (keep_timing and event in RETIMING_EVENTS)
+        if rng.random() < share and allowed and (changed := event(take, rng)):
             take = replace(changed, events=(*take.events, event.__name__.replace("_", "-")))
     return take
 

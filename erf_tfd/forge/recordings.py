@@ -1,98 +1,113 @@
-"""The genuine material: who is in it, and which split each speaker belongs to."""
+"""List the recordings that forgeries are made from, with what their folder's index says of them."""
 
-import csv
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 from upath import UPath
 
 from erf_tfd.datasets.files import MEDIA_SUFFIXES, find_files, pair_sidecars
+from erf_tfd.datasets.lists import read_table, tidy_name
 from erf_tfd.errors import MediaError, UsageError
-from erf_tfd.media.container import open_container, picture_stream
+from erf_tfd.media.container import open_container, picture_stream, sound_stream
 from erf_tfd.media.source import Source
+from erf_tfd.progress import console, inert
 
-Kind = Literal["video", "sound", "still"]
+Kind = Literal["video", "sound", "still", "room", "loudspeaker", "noise", "music"]
 STILL_SUFFIXES = frozenset({".jpg", ".jpeg", ".png"})
-HELD_OUT_SHARE = 0.12
-"""Of the speakers, for each of `val` and `test`."""
+INDEX_FILES = ("index.csv", "labels.csv")
+AMBIENT_KINDS: dict[str, Kind] = {
+    "room-ir": "room",
+    "outdoor-ir": "room",
+    "loudspeaker-ir": "loudspeaker",
+    "noise": "noise",
+    "music": "music",
+}
+"""By the index's `kind`."""
+GENUINE = ("", "none", "real", "genuine")
+"""A label table's `modality` for a genuine file."""
+PARTLY_FORGED_FAMILY = "speech-edit"
+"""Such files are forged at unknown times, so no label would be true of them."""
 
 
 @dataclass(frozen=True)
 class Recording:
     source: Source
+    kind: Kind
     speaker: str
+    corpus: str
     n_bytes: int
+    has_sound: bool = False
+    generator: str | None = None
+    """The system that made all of it. None for a genuine recording."""
+    family: str = ""
+    aligned_pair: str | None = None
+    """Recordings that share it are one utterance, with the same timing."""
 
 
-@dataclass
-class Material:
-    """The recordings of one split: for each kind, a list for each speaker."""
-
-    speakers: dict[Kind, list[list[Recording]]] = field(default_factory=dict)
-    sentences: list[str] = field(default_factory=list)
-
-    def pick(self, kind: Kind, rng: np.random.Generator) -> Recording:
-        """Choose by speaker, so that one with much material is only a little more likely."""
-        speakers = self.speakers[kind]
-        weights = np.array([sum(r.n_bytes for r in recordings) for recordings in speakers]) ** 0.3
-        recordings = speakers[rng.choice(len(speakers), p=weights / weights.sum())]
-        return recordings[rng.integers(len(recordings))]
-
-
-def gather(inputs: Sequence[UPath], seed: int) -> dict[str, Material]:
-    """Sort the inputs into splits that share no speaker. Too few speakers fill `train` alone."""
-    paths, sentences = [], []
-    speakers: dict[UPath, str] = {}
+def list_recordings(inputs: Sequence[UPath]) -> list[Recording]:
+    """List every usable file of the inputs. Generated videos and partly forged speech are not."""
+    recordings: list[Recording] = []
     for given in inputs:
-        if not given.is_dir():
-            paths.append(given)
-            continue
-        paths += find_files(given, MEDIA_SUFFIXES | STILL_SUFFIXES)
-        speakers |= _read_speakers(given / "index.csv")
-        for text in find_files(given, {".txt"}):
-            if text.name == "sentences.txt":
-                sentences += text.read_text(encoding="utf-8-sig").splitlines()
-    if not paths:
-        raise UsageError(f"no video, sound or portrait in {', '.join(map(str, inputs))}")
-
-    grouped: dict[Kind, dict[str, list[Recording]]] = defaultdict(lambda: defaultdict(list))
-    for source in pair_sidecars(paths):
-        path, sidecar = source.path, source.sidecar
-        speaker = speakers.get(path, str(path))
-        grouped[_kind(path)][speaker].append(
-            Recording(Source(path, sidecar, "track"), speaker, path.stat().st_size)
-        )
-
-    rng = np.random.default_rng(seed)
-    splits: dict[str, Material] = defaultdict(lambda: Material(sentences=sentences))
-    split_of: dict[str, str] = {}
-    for kind, by_speaker in sorted(grouped.items()):
-        names = [name for name in by_speaker if name not in split_of]
-        n_held = max(1, round(HELD_OUT_SHARE * len(names))) if len(names) > 2 else 0
-        places = ["val"] * n_held + ["test"] * n_held + ["train"] * (len(names) - 2 * n_held)
-        split_of |= dict(zip(names, map(str, rng.permutation(places)), strict=True))
-        for name, recordings in by_speaker.items():
-            splits[split_of[name]].speakers.setdefault(kind, []).append(recordings)
-    return dict(splits)
+        is_folder = given.is_dir()
+        paths = find_files(given, MEDIA_SUFFIXES | STILL_SUFFIXES) if is_folder else [given]
+        index = _read_index(given) if is_folder else {}
+        for source in pair_sidecars(paths):
+            folder = source.path.parts[: len(given.parts) + 1]
+            corpus = folder[-1] if len(source.path.parts) > len(folder) else source.path.parent.name
+            try:
+                recordings.append(_describe(source, index.get(source.path, {}), corpus))
+            except MediaError as error:
+                console.print(inert(f"Leaving out {source.path}: {error}"))
+    usable = [
+        recording
+        for recording in recordings
+        if recording.family != PARTLY_FORGED_FAMILY
+        and not (recording.generator and recording.kind != "sound")
+    ]
+    if all(r.generator or r.kind in AMBIENT_KINDS.values() for r in usable):
+        raise UsageError(f"no genuine video, sound or portrait in {', '.join(map(str, inputs))}")
+    return usable
 
 
-def _kind(path: UPath) -> Kind:
-    if path.suffix.lower() in STILL_SUFFIXES:
-        return "still"
-    try:
-        with open_container(path) as container:
-            return "video" if picture_stream(container) else "sound"
-    except MediaError as error:
-        raise UsageError(f"{path}: {error}") from error
+def read_sentences(inputs: Sequence[UPath]) -> list[str]:
+    """Read the text for speech synthesis from each `sentences.txt`."""
+    texts = (text for given in inputs if given.is_dir() for text in find_files(given, {".txt"}))
+    return [
+        line
+        for text in texts
+        if text.name == "sentences.txt"
+        for line in text.read_text(encoding="utf-8-sig").splitlines()
+    ]
 
 
-def _read_speakers(index: UPath) -> dict[UPath, str]:
-    if not index.exists():
-        return {}
-    rows = csv.DictReader(index.read_text(encoding="utf-8-sig").splitlines())
-    if not {"file", "speaker"} <= set(rows.fieldnames or ()):
-        raise UsageError(f"{index} needs the comma-separated columns file and speaker")
-    return {index.parent / row["file"]: row["speaker"] for row in rows if row["file"]}
+def _describe(source: Source, cells: dict[str, str], folder: str) -> Recording:
+    path, generator = source.path, cells.get("generator", "")
+    kind, has_sound = _probe(source)
+    if generator.lower() in ("", "genuine") and cells.get("modality", "").lower() not in GENUINE:
+        raise UsageError(f"{path} is labelled as forged, but its index names no generator")
+    return Recording(
+        Source(path, source.sidecar, "track"),
+        AMBIENT_KINDS.get(cells.get("kind", "").lower(), kind),
+        cells.get("speaker") or cells.get("pair") or str(path),
+        cells.get("corpus") or folder,
+        path.stat().st_size,
+        has_sound,
+        None if generator.lower() in ("", "genuine") else generator,
+        cells.get("family", ""),
+        (cells.get("pair") or None) if cells.get("aligned", "").lower() == "yes" else None,
+    )
+
+
+def _probe(source: Source) -> tuple[Kind, bool]:
+    if source.path.suffix.lower() in STILL_SUFFIXES:
+        return "still", False
+    with open_container(source.path) as container:
+        has_sound = bool(source.sidecar or sound_stream(container))
+        return "video" if picture_stream(container) else "sound", has_sound
+
+
+def _read_index(folder: UPath) -> dict[UPath, dict[str, str]]:
+    paths = (folder / name for name in INDEX_FILES)
+    rows = (row for path in paths if path.exists() for row in read_table(path, [["file"]]))
+    return {folder / tidy_name(row.cells["file"]): row.cells for row in rows if row.cells["file"]}

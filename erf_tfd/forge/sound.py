@@ -13,8 +13,9 @@ from erf_tfd.forge.synthesis import speak
 from erf_tfd.forge.vocoders import mel_vocoder, world_vocoder
 
 Edit = Literal["replace", "insert", "delete"]
+Joins = Literal["faded", "hard"]
 
-GENERATOR_SHARES = {"codec": 0.52, "mel": 0.24, "world": 0.12, "piper": 0.08, "splice": 0.04}
+GENERATOR_SHARES = {"codec": 0.62, "mel": 0.18, "world": 0.1, "piper": 0.06, "splice": 0.04}
 VOCODERS = {"codec": neural_codec, "mel": mel_vocoder, "world": world_vocoder}
 OTHER_WORDS_SHARE = 0.15
 """How often a vocoder is given other words of the recording, and not the words that it replaces."""
@@ -71,7 +72,7 @@ def forge_sound(
     generator: str,
     rng: np.random.Generator,
     sentences: Sequence[str] = (),
-    joins: Literal["faded", "hard"] = "faded",
+    joins: Joins = "faded",
 ) -> np.ndarray:
     """A faded join is short, is centred on the labelled boundary, and leaves no click."""
     padded = np.pad(samples, CONTEXT_SAMPLES, mode="reflect")
@@ -93,13 +94,38 @@ def forge_sound(
                 fake = match_colour(fake, given)
         if generator != "splice":
             fake = _with_own_band(fake, rng)
-        ticks = np.arange(len(original))
-        depth = np.minimum(ticks, ticks[::-1]) - CONTEXT_SAMPLES
-        inside = depth >= 0
-        fake = fake * original[inside].std() / (fake[inside].std() + 1e-9)
-        share = np.clip(0.5 + depth / (1 if joins == "hard" else rng.integers(16, 200)), 0, 1)
-        forged[region] += share * (fake - forged[region])
+        forged[region] = _join(forged[region], fake, joins, rng)
     return forged[CONTEXT_SAMPLES:-CONTEXT_SAMPLES]
+
+
+def splice_in(
+    samples: np.ndarray,
+    twin: np.ndarray,
+    spans: Sequence[Span],
+    rng: np.random.Generator,
+    joins: Joins = "faded",
+) -> np.ndarray:
+    """Replace spans with the same moments of a generated sound that follows this one in time."""
+    if rng.random() < 0.4:
+        twin = match_colour(twin, samples)
+    forged, twin = (np.pad(x, CONTEXT_SAMPLES, mode="reflect") for x in (samples, twin))
+    for span in spans:
+        start, end = (round(seconds * SAMPLE_RATE_HZ) for seconds in span)
+        region = slice(start, end + 2 * CONTEXT_SAMPLES)
+        forged[region] = _join(forged[region], twin[region], joins, rng)
+    return forged[CONTEXT_SAMPLES:-CONTEXT_SAMPLES]
+
+
+def _join(
+    original: np.ndarray, fake: np.ndarray, joins: Joins, rng: np.random.Generator
+) -> np.ndarray:
+    """Put the fake in place of all but the context at either end, at the original's level."""
+    ticks = np.arange(len(original))
+    depth = np.minimum(ticks, ticks[::-1]) - CONTEXT_SAMPLES
+    inside = depth >= 0
+    fake = fake * original[inside].std() / (fake[inside].std() + 1e-9)
+    share = np.clip(0.5 + depth / (1 if joins == "hard" else rng.integers(16, 200)), 0, 1)
+    return original + share * (fake - original)
 
 
 def _with_own_band(fake: np.ndarray, rng: np.random.Generator) -> np.ndarray:

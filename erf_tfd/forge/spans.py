@@ -9,19 +9,16 @@ from erf_tfd.clock import FRAME_RATE_HZ, Modality, Span
 # DDL-AV's published shares of segment lengths.
 LENGTH_RANGES_SECONDS = list(pairwise((0.18, 0.5, 1.0, 2.0, 5.0)))
 LENGTH_SHARES = {"audio": (0.57, 0.21, 0.14, 0.08), "visual": (0.46, 0.25, 0.18, 0.11)}
-WHOLE_CLIP_SHARE = 0.1
 LEAST_GAP_SECONDS = 0.3
 N_PLACES_TRIED = 40
 
 
 def draw_spans(modality: Modality, suitable: np.ndarray, rng: np.random.Generator) -> list[Span]:
-    """Draw up to three separate spans that begin and end on `suitable` frames, or the whole clip.
+    """Draw up to three separate spans that begin and end on `suitable` frames.
 
     Picture spans lie on the frame grid, and sound spans on milliseconds.
     """
     duration = len(suitable) / FRAME_RATE_HZ
-    if rng.random() < WHOLE_CLIP_SHARE:
-        return [(0.0, duration)]
     grid_hz = FRAME_RATE_HZ if modality == "visual" else 1000
     spans: list[Span] = []
     for _ in range(min(3, 1 + rng.poisson(duration / 5))):
@@ -36,3 +33,8 @@ def draw_spans(modality: Modality, suitable: np.ndarray, rng: np.random.Generato
                 spans.append((start, end))
                 break
     return sorted(spans)
+
+
+def choose(shares: dict[str, float], rng: np.random.Generator) -> str:
+    """Draw one name, each with its share of the chance."""
+    return str(rng.choice(list(shares), p=list(shares.values())))

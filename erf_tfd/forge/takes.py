@@ -1,20 +1,23 @@
 """A stretch of genuine sound, picture or both, for one clip to be made from."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 
 from erf_tfd.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.errors import MediaError, UsageError
 from erf_tfd.forge.acoustics import change_speed
+from erf_tfd.forge.alignment import align
 from erf_tfd.forge.footage import Footage, animate, load_portrait, load_video
-from erf_tfd.forge.recordings import Kind, Material, Recording
-from erf_tfd.media.blocks import join
-from erf_tfd.media.sound import Sound
-from erf_tfd.media.source import Source
+from erf_tfd.forge.loading import load_sound
+from erf_tfd.forge.material import Material
+from erf_tfd.forge.recordings import Kind, Recording
 
-KIND_SHARES: dict[Kind, float] = {"sound": 0.55, "video": 0.37, "still": 0.08}
+STILL_SHARE = 0.18
+"""Of takes with a picture."""
+PAIRED_SHARE = 0.42
+"""Of takes without one. These have a generated twin, whether or not the clip will use it."""
+OTHER_SPEED_SHARE = 0.5
 MUTED_SHARE = 0.7
 """Of takes with a picture. Their voices are few, and sound is the dearer stream to encode."""
 DUBBED_SHARE = 0.3
@@ -30,6 +33,10 @@ class Take:
     samples: np.ndarray | None = None
     events: tuple[str, ...] = ()
     """The harmless things that happen in it."""
+    recording: Recording | None = None
+    """Where a take without a picture has its sound from."""
+    twin: "Take | None" = None
+    """A generator's rendering of the same samples."""
 
     @property
     def n_frames(self) -> int:
@@ -44,12 +51,20 @@ class Take:
         return replace(self, footage=replace(self.footage, frames=self.footage.frames[frames]))
 
 
-def draw_take(material: Material, rng: np.random.Generator) -> Take:
-    kinds = [kind for kind in KIND_SHARES if kind in material.speakers]
-    shares = np.array([KIND_SHARES[kind] for kind in kinds])
+def draw_take(material: Material, picture_share: float, rng: np.random.Generator) -> Take:
+    wanted: dict[Kind, float] = {
+        "sound": 1 - picture_share,
+        "video": picture_share * (1 - STILL_SHARE),
+        "still": picture_share * STILL_SHARE,
+    }
+    kinds = [kind for kind in wanted if kind in material.genuine]
+    shares = np.array([wanted[kind] + 1e-9 for kind in kinds])
     kind = kinds[rng.choice(len(kinds), p=shares / shares.sum())]
     usual_frames = 90 if kind == "sound" else 70
     n_frames = int(np.clip(usual_frames * rng.lognormal(0, 0.4), 2 * SHORTEST_FRAMES, 350))
+    is_paired = kind == "sound" and material.pairs and rng.random() < PAIRED_SHARE
+    if is_paired and (paired := _paired_take(*material.pick_pair(rng), n_frames, rng)):
+        return paired
     take = draw_recording(material, kind, n_frames, rng)
     if kind == "sound":
         return take
@@ -58,7 +73,7 @@ def draw_take(material: Material, rng: np.random.Generator) -> Take:
         # Studio speakers are calm. With no sound to match, they can be made livelier.
         if (pace := rng.choice([1, 1, 1.5, 2])) * SHORTEST_FRAMES < take.n_frames:
             return take.showing(np.arange(0, take.n_frames, pace).astype(int))
-    elif "sound" in material.speakers and (kind == "still" or rng.random() < DUBBED_SHARE):
+    elif "sound" in material.genuine and (kind == "still" or rng.random() < DUBBED_SHARE):
         voice = draw_recording(material, "sound", take.n_frames, rng)
         picture = take.showing(np.arange(voice.n_frames)).footage
         return Take(take.speakers + voice.speakers, picture, voice.samples, ("dubbed",))
@@ -66,7 +81,7 @@ def draw_take(material: Material, rng: np.random.Generator) -> Take:
 
 
 def draw_recording(material: Material, kind: Kind, n_frames: int, rng: np.random.Generator) -> Take:
-    makers = {"sound": _sound_take, "video": _video_take, "still": _portrait_take}
+    makers = {"sound": sound_take, "video": _video_take, "still": _portrait_take}
     for _ in range(N_RECORDINGS_TRIED):
         recording = material.pick(kind, rng)
         try:
@@ -78,15 +93,32 @@ def draw_recording(material: Material, kind: Kind, n_frames: int, rng: np.random
     raise UsageError(f"recordings such as {recording.source.path} do not have {lack}")
 
 
-def _sound_take(recording: Recording, n_frames: int, rng: np.random.Generator) -> Take | None:
-    whole = _load_sound(recording.source)
-    start = rng.integers(max(1, len(whole) - n_frames))
-    samples = whole[start : start + n_frames * 6 // 5].ravel()
-    if len(samples) < SHORTEST_FRAMES * 6 // 5 * SAMPLES_PER_FRAME or not samples.any():
+def sound_take(recording: Recording, n_frames: int, rng: np.random.Generator) -> Take | None:
+    """Cut a take from a genuine or a generated sound. None if it is too short, or silent."""
+    if (cut := _cut(load_sound(recording.source)[None], n_frames, rng)) is None:
         return None
-    samples = change_speed(samples, rng)
-    n_frames = min(n_frames, len(samples) // SAMPLES_PER_FRAME)
-    return Take((recording.speaker,), samples=samples[: n_frames * SAMPLES_PER_FRAME])
+    return Take((recording.speaker,), samples=cut[0], recording=recording)
+
+
+def _paired_take(
+    genuine: Recording, generated: Recording, n_frames: int, rng: np.random.Generator
+) -> Take | None:
+    both = np.stack(align(load_sound(generated.source), load_sound(genuine.source)))
+    if (cut := _cut(both, n_frames, rng)) is None:
+        return None
+    twin = Take((genuine.speaker,), samples=cut[0], recording=generated)
+    return replace(twin, samples=cut[1], recording=genuine, twin=twin)
+
+
+def _cut(sounds: np.ndarray, n_frames: int, rng: np.random.Generator) -> np.ndarray | None:
+    """Take the same whole frames from each of [sounds, samples], perhaps at another speed."""
+    start = rng.integers(max(1, sounds.shape[1] - n_frames * SAMPLES_PER_FRAME))
+    sounds = sounds[:, start : start + n_frames * 6 // 5 * SAMPLES_PER_FRAME]
+    if sounds.shape[1] < SHORTEST_FRAMES * 6 // 5 * SAMPLES_PER_FRAME or not sounds.any():
+        return None
+    if rng.random() < OTHER_SPEED_SHARE:
+        sounds = change_speed(sounds, rng)
+    return sounds[:, : min(n_frames, sounds.shape[1] // SAMPLES_PER_FRAME) * SAMPLES_PER_FRAME]
 
 
 def _video_take(recording: Recording, n_frames: int, rng: np.random.Generator) -> Take | None:
@@ -96,7 +128,8 @@ def _video_take(recording: Recording, n_frames: int, rng: np.random.Generator) -
     n_frames = min(n_frames, len(whole.frames))
     start = int(rng.integers(len(whole.frames) - n_frames + 1))
     footage = Footage(whole.frames[start : start + n_frames].contiguous().float(), whole.face)
-    samples = _load_sound(recording.source)[first_frame + start :][:n_frames].ravel()
+    samples = load_sound(recording.source)[(first_frame + start) * SAMPLES_PER_FRAME :]
+    samples = samples[: n_frames * SAMPLES_PER_FRAME]
     samples = np.pad(samples, (0, n_frames * SAMPLES_PER_FRAME - len(samples)))
     return Take((recording.speaker,), footage, samples if samples.any() else None)
 
@@ -104,8 +137,3 @@ def _video_take(recording: Recording, n_frames: int, rng: np.random.Generator) -
 def _portrait_take(recording: Recording, n_frames: int, rng: np.random.Generator) -> Take | None:
     portrait = load_portrait(recording.source)
     return Take((recording.speaker,), animate(portrait, n_frames, rng)) if portrait else None
-
-
-@lru_cache(maxsize=256)
-def _load_sound(source: Source) -> np.ndarray:
-    return join(Sound(source)).values

@@ -33,12 +33,17 @@ def encode_mp4(
         if samples is not None:
             audio = container.add_stream("aac", sound_rate_hz, {"aac_coder": "fast"}, layout="mono")
             audio.cctx.bit_rate = sound_bits_per_second
-            sound = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
-            sound.sample_rate, sound.pts = SAMPLE_RATE_HZ, 0
-            packets += audio.encode(sound) + audio.encode(None)
+            packets += audio.encode(sound_frame(samples)) + audio.encode(None)
         if frames is not None:
             for frame in frames:
                 packets += video.encode(av.VideoFrame.from_ndarray(frame, format="rgb24"))
             packets += video.encode(None)
         container.mux(packets)
     return file.getvalue()
+
+
+def sound_frame(samples: np.ndarray) -> av.AudioFrame:
+    """Wrap mono samples at 16 kHz for an encoder."""
+    frame = av.AudioFrame.from_ndarray(samples.astype(np.float32)[None], "flt", "mono")
+    frame.sample_rate, frame.pts = SAMPLE_RATE_HZ, 0
+    return frame

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from erf_tfd.clock import Modality
-from erf_tfd.forge.acoustics import publish
+from erf_tfd.forge.channels import publish
 from erf_tfd.media.blocks import Block, join
 from erf_tfd.training.examples import Examples
 
@@ -43,7 +43,7 @@ class Augmentation:
             for block in blocks:
                 yield Block(np.stack([change(frame) for frame in block.values]), block.present)
         elif whole := join(blocks):
-            samples = publish(whole.values.ravel(), rng)
+            samples, _ = publish(whole.values.ravel(), rng)
             yield Block(samples.reshape(whole.values.shape), whole.present)
 
 

@@ -1,0 +1,110 @@
+"""Decide how a take's speech is forged, if it is: by a generator's file, or by one of ours."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, Span
+from erf_tfd.forge import sound
+from erf_tfd.forge.acoustics import record
+from erf_tfd.forge.events import add_events
+from erf_tfd.forge.material import Material
+from erf_tfd.forge.spans import choose, draw_spans
+from erf_tfd.forge.takes import Take, sound_take
+
+RECORDED_SHARE = 0.45
+"""Of takes: they get another room and microphone."""
+TWIN_SHARE = 0.9
+"""Of forged takes that have a generated twin: those that use it."""
+GENERATED_FILE_SHARES = {"own corpus": 0.75, "other corpus": 0.15}
+"""Of the other forged takes: a generated file takes their place, and is forged throughout."""
+WHOLE_SHARES = {"twin": 0.3, "own": 0.25}
+HARD_JOIN_SHARE = 0.5
+WHOLE_WORDS_SHARE = 0.45
+RETIMED_SHARE = 0.25
+"""Of our own forgeries with no picture to keep in step with: words are inserted or deleted."""
+
+
+@dataclass(frozen=True)
+class Speech:
+    take: Take
+    spans: list[Span] = field(default_factory=list)
+    generator: str | None = None
+    edit: sound.Edit | None = None
+
+
+def make_speech(
+    take: Take, is_forged: bool, material: Material, rng: np.random.Generator
+) -> Speech:
+    """Forge a take's sound if asked to. Either way it gets the same chance of harmless changes."""
+    if is_forged and take.twin and rng.random() < TWIN_SHARE:
+        speech = _from_twin(take, take.twin, rng)
+        return replace(speech, take=_vary(speech.take, rng))
+    if is_forged and not take.twin and (generated := _draw_generated(take, material, rng)):
+        generated = _vary(generated, rng)
+        return Speech(generated, _throughout(generated), _generator_of(generated), "replace")
+    take = _vary(take, rng)  # First, so that our generator has to render the room too.
+    return _from_own_generator(take, material, rng) if is_forged else Speech(take)
+
+
+def _vary(take: Take, rng: np.random.Generator) -> Take:
+    """A take with a twin keeps its timing, since its spans may be placed already."""
+    take = add_events(take, rng, keep_timing=take.twin is not None)
+    if take.samples is not None and rng.random() < RECORDED_SHARE:
+        return replace(take, samples=record(take.samples, rng))
+    return take
+
+
+def _draw_generated(take: Take, material: Material, rng: np.random.Generator) -> Take | None:
+    if not take.recording:
+        return None
+    corpus = take.recording.corpus
+    share = GENERATED_FILE_SHARES["own corpus" if corpus in material.generated else "other corpus"]
+    recording = material.pick_generated(corpus, rng) if rng.random() < share else None
+    return sound_take(recording, take.n_frames, rng) if recording else None
+
+
+def _from_twin(take: Take, twin: Take, rng: np.random.Generator) -> Speech:
+    assert take.samples is not None and twin.samples is not None
+    spans, samples = _throughout(take), twin.samples
+    if rng.random() >= WHOLE_SHARES["twin"] and (words := _draw_words(take.samples, rng)):
+        joins: sound.Joins = "hard" if rng.random() < HARD_JOIN_SHARE else "faded"
+        spans, samples = words, sound.splice_in(take.samples, twin.samples, words, rng, joins)
+    return Speech(replace(take, samples=samples), spans, _generator_of(twin), "replace")
+
+
+def _from_own_generator(take: Take, material: Material, rng: np.random.Generator) -> Speech:
+    samples = take.samples
+    assert samples is not None
+    is_whole = rng.random() < WHOLE_SHARES["own"]
+    if not (spans := _throughout(take) if is_whole else _draw_words(samples, rng)):
+        return Speech(take)
+    generator = choose(sound.GENERATOR_SHARES, rng)
+    # Only a short span leaves enough other words to paste in.
+    longest = max(end - start for start, end in spans) * SAMPLE_RATE_HZ
+    while generator == "splice" and longest > len(samples) / 3:
+        generator = choose(sound.GENERATOR_SHARES, rng)
+    edit: sound.Edit = "replace"
+    if not take.footage and not is_whole and rng.random() < RETIMED_SHARE:
+        samples, edit = sound.retime(samples, spans[-1], rng)  # The last moves no other.
+    # With no generator's traces between them, a splice's joins are all there is to find.
+    is_hard = generator == "splice" or rng.random() < HARD_JOIN_SHARE
+    samples = sound.forge_sound(
+        samples, spans, generator, rng, material.sentences, "hard" if is_hard else "faded"
+    )
+    return Speech(replace(take, samples=samples), spans, generator, edit)
+
+
+def _draw_words(samples: np.ndarray, rng: np.random.Generator) -> list[Span]:
+    spans = draw_spans("audio", sound.speaking(samples), rng)
+    if rng.random() < WHOLE_WORDS_SHARE:
+        return [sound.between_words(samples, span) for span in spans]
+    return spans
+
+
+def _throughout(take: Take) -> list[Span]:
+    return [(0.0, take.n_frames / FRAME_RATE_HZ)]
+
+
+def _generator_of(take: Take) -> str | None:
+    return take.recording.generator if take.recording else None
