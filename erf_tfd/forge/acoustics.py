@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.ndimage import uniform_filter
-from scipy.signal import ShortTimeFFT, fftconvolve, resample
+from scipy.signal import fftconvolve, istft, resample, stft
 
 from erf_tfd.clock import SAMPLE_RATE_HZ
 from erf_tfd.forge.filters import at_level, change_bottom, change_top, equalise, turn_phase
@@ -43,12 +43,11 @@ def at_any_gain(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _in_a_studio(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Turn the room down, as noise reduction does, and leave a faint hiss."""
-    transform = ShortTimeFFT.from_window("hann", SAMPLE_RATE_HZ, 512, 384)
-    spectrum = transform.stft(samples)
+    spectrum = stft(samples, nperseg=512, noverlap=384)[2]
     power = uniform_filter(abs(spectrum) ** 2, (5, 3)).clip(1e-20)
     room = rng.uniform(2, 6) * np.quantile(power, 0.12, axis=1, keepdims=True)
     gains = np.maximum(power / (power + room), rng.uniform(0.05, 0.3))
-    quiet = transform.istft(spectrum * gains, k1=len(samples))
+    quiet = istft(spectrum * gains, nperseg=512, noverlap=384)[1][: len(samples)]
     return quiet + at_level(rng.normal(size=len(quiet)), quiet.std(), -rng.uniform(45, 65))
 
 

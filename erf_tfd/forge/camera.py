@@ -1,9 +1,12 @@
 """Film footage anew, forged or not, so that framing, motion and quality say nothing of a label."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from erf_tfd.clock import FRAME_RATE_HZ, Span
 from erf_tfd.forge.footage import SIZE, Footage, as_bytes, displace, move_mouth, soften, wander
 
 
@@ -31,11 +34,17 @@ def film(footage: Footage, rng: np.random.Generator) -> np.ndarray:
     frames = frames.lerp_(soften(frames, 2), blur.clamp_(max=1)[:, None])
     if rng.random() < 0.3:
         frames *= 1 + 0.02 * wander(len(frames), rng.uniform(2, 15), rng)[..., None]
-    if rng.random() < 0.1:  # A lower frame rate.
-        share = rng.choice([12, 15, 20, 24]) / 25
-        shown = np.floor(np.arange(len(frames)) * share) / share
-        frames = frames[np.ceil(shown - 1e-6).astype(int)]
     return as_bytes(frames)
+
+
+def lower_frame_rate(
+    frames: np.ndarray, spans: Sequence[Span], frames_per_second: int
+) -> tuple[np.ndarray, list[Span]]:
+    """Drop frames and hold the others. Return them with the times at which each span now shows."""
+    share = frames_per_second / FRAME_RATE_HZ
+    shown = np.ceil(np.floor(np.arange(len(frames)) * share) / share - 1e-6).astype(int)
+    moved = np.searchsorted(shown, np.round(np.array(spans) * FRAME_RATE_HZ)) / FRAME_RATE_HZ
+    return frames[shown], [(start, end) for start, end in moved.tolist()]
 
 
 def _motion(footage: Footage, rng: np.random.Generator) -> tuple[Tensor, Tensor]:

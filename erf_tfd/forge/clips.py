@@ -8,7 +8,7 @@ from scipy.signal.windows import tukey
 from erf_tfd.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME, Modality, Span
 from erf_tfd.forge import picture
 from erf_tfd.forge.acoustics import record
-from erf_tfd.forge.camera import enliven, film
+from erf_tfd.forge.camera import enliven, film, lower_frame_rate
 from erf_tfd.forge.channels import publish
 from erf_tfd.forge.footage import Footage
 from erf_tfd.forge.material import Material
@@ -23,6 +23,7 @@ FORGED_SHARE = 0.68
 WHOLE_CLIP_SHARE = 0.1
 """Of forged pictures."""
 NEXT_SHOT_SHARE = 0.1
+LOWER_FRAME_RATE_SHARE = 0.1
 
 
 @dataclass
@@ -53,6 +54,10 @@ def make_clip(
         if "visual" in forged:
             footage = _forge_picture(clip, footage, for_picture)
         clip.frames = film(footage, for_picture)
+        if for_picture.random() < LOWER_FRAME_RATE_SHARE:
+            clip.frames, clip.spans["visual"] = lower_frame_rate(
+                clip.frames, clip.spans["visual"], for_picture.choice([12, 15, 20, 24])
+            )
     if for_next.random() < NEXT_SHOT_SHARE:
         _add_next_shot(clip, material, for_next)
     return clip, _encode(clip, for_file)

@@ -27,7 +27,7 @@ class SoundCodec:
 SOUND_CODECS = (
     SoundCodec("libopus", "ogg", (48_000, 48_000, 16_000), (12, 16, 16, 20, 24, 32), 0.55),
     SoundCodec("aac", "mp4", (16_000, 22_050, 32_000, 44_100), (12, 16, 24, 32, 48), 0.25),
-    SoundCodec("libmp3lame", "mp3", (16_000, 22_050, 24_000), (24, 32, 48, 64), 0.2),
+    SoundCodec("libmp3lame", "mp4", (16_000, 22_050, 24_000), (24, 32, 48, 64), 0.2),
 )
 MU_LAW = SoundCodec("pcm_mulaw", "wav", (8000,), (64,), 1.0)
 

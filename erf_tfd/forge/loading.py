@@ -9,7 +9,7 @@ from erf_tfd.media.sound import Sound
 from erf_tfd.media.source import Source
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def load_sound(source: Source) -> np.ndarray:
     """Return its samples from time zero, a whole number of frames long."""
     return join(Sound(source)).values.ravel()

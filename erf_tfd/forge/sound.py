@@ -15,7 +15,7 @@ from erf_tfd.forge.vocoders import mel_vocoder, world_vocoder
 Edit = Literal["replace", "insert", "delete"]
 Joins = Literal["faded", "hard"]
 
-GENERATOR_SHARES = {"codec": 0.62, "mel": 0.18, "world": 0.1, "piper": 0.06, "splice": 0.04}
+GENERATOR_SHARES = {"codec": 0.6, "mel": 0.24, "world": 0.1, "piper": 0.02, "splice": 0.04}
 VOCODERS = {"codec": neural_codec, "mel": mel_vocoder, "world": world_vocoder}
 OTHER_WORDS_SHARE = 0.15
 """How often a vocoder is given other words of the recording, and not the words that it replaces."""

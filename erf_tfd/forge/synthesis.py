@@ -11,7 +11,7 @@ from scipy.signal import resample_poly
 from erf_tfd.clock import SAMPLE_RATE_HZ
 from erf_tfd.hub import download
 
-REPOSITORY = "rhasspy/piper-voices"
+REPOSITORY, REVISION = "rhasspy/piper-voices", "787e2bde51f316fdd6727dbe37b765f37c766413"
 VOICES = (
     "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
     "en/en_US/john/medium/en_US-john-medium.onnx",
@@ -51,6 +51,6 @@ def _voice(name: str, seed: int) -> Any:
     onnxruntime.set_seed(seed)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # Clips are already forged in parallel.
-    session = onnxruntime.InferenceSession(str(download(REPOSITORY, name)), options)
-    config = json.loads(Path(download(REPOSITORY, f"{name}.json")).read_bytes())
+    session = onnxruntime.InferenceSession(str(download(REPOSITORY, name, REVISION)), options)
+    config = json.loads(Path(download(REPOSITORY, f"{name}.json", REVISION)).read_bytes())
     return PiperVoice(session=session, config=PiperConfig.from_dict(config))
