@@ -19,7 +19,8 @@ from upath import UPath
 from erf_tfd import load_model
 from erf_tfd.clock import SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.forge.footage import SIZE
-from erf_tfd.forge.recordings import Kind, gather
+from erf_tfd.forge.material import split_material
+from erf_tfd.forge.recordings import Kind, list_recordings
 from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.media.blocks import join
 from erf_tfd.media.picture import Picture
@@ -38,9 +39,9 @@ def find_sources(genuine: Sequence[Path], kind: Kind) -> list[Source]:
         if paths := [UPath(path) for path in genuine if path.is_dir() == folders]:
             sources += [
                 Source(recording.source.path)
-                for split, material in gather(paths, seed=0).items()
+                for split, material in split_material(list_recordings(paths), [], seed=0).items()
                 if split != "train" or not folders
-                for recordings in material.speakers.get(kind, [])
+                for recordings in material.genuine.get(kind, [])
                 for recording in recordings
             ]
     return sources

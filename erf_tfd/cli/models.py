@@ -23,6 +23,9 @@ def forge(
     ],
     out: Out,
     clips: Annotated[int, Option(min=1, metavar="N", help="How many, in all splits.")] = 1000,
+    pictures: Annotated[
+        float, Option(min=0, max=1, metavar="SHARE", help="Of clips: those that have a picture.")
+    ] = 0.45,
     seed: Annotated[int, Option(min=0, metavar="N")] = 0,
     workers: Workers = None,
 ) -> None:
@@ -36,7 +39,8 @@ def forge(
     from erf_tfd.forge.dataset import forge_dataset
     from erf_tfd.storage import locate
 
-    sizes = forge_dataset([locate(given) for given in genuine], locate(out), clips, seed, workers)
+    inputs = [locate(given) for given in genuine]
+    sizes = forge_dataset(inputs, locate(out), clips, seed, workers, pictures)
     print(f"{out} has {', '.join(f'{n} {split}' for split, n in sizes.items())} clips.")
 
 

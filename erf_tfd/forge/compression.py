@@ -42,7 +42,8 @@ def recode_sound(
     with av.open(file, "w", format=codec.container) as container:
         stream = container.add_stream(codec.name, int(rng.choice(codec.rates_hz)), options)
         assert isinstance(stream, av.AudioStream)
-        stream.layout, stream.bit_rate = "mono", 1000 * int(rng.choice(codec.kilobits_per_second))
+        stream.cctx.layout = "mono"
+        stream.cctx.bit_rate = 1000 * int(rng.choice(codec.kilobits_per_second))
         container.mux(stream.encode(sound_frame(samples / scale)) + stream.encode(None))
     resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE_HZ)
     with av.open(io.BytesIO(file.getvalue()), "r") as container:

@@ -1,5 +1,7 @@
 """What is done to genuine and forged clips alike must leave their labels true."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,9 @@ from scipy.signal import correlate, welch
 
 from erf_tfd.clock import SAMPLES_PER_FRAME
 from erf_tfd.forge import events
-from erf_tfd.forge.compression import recode_sound
+from erf_tfd.forge.camera import lower_frame_rate
+from erf_tfd.forge.channels import CHANNEL_SHARES
+from erf_tfd.forge.compression import MU_LAW, SOUND_CODECS, recode_sound
 from erf_tfd.forge.filters import change_top, room_tone, turn_phase
 from erf_tfd.forge.footage import Footage
 from erf_tfd.forge.takes import Take
@@ -43,12 +47,29 @@ def test_a_cut_keeps_each_frame_with_its_own_sound():
     np.testing.assert_array_equal(after, before[shown])
 
 
-@pytest.mark.parametrize("seed", [0, 1, 11])
-def test_a_sound_codec_adds_no_delay(seed):
+@pytest.mark.parametrize("codec", [*SOUND_CODECS, MU_LAW], ids=lambda codec: codec.name)
+def test_a_sound_codec_adds_no_delay(codec):
     genuine = speech()[16_000:48_000]
-    recoded = recode_sound(genuine, np.random.default_rng(seed))
+    recoded = recode_sound(genuine, np.random.default_rng(0), [replace(codec, share=1)])
     assert not np.array_equal(recoded, genuine)
     assert correlate(recoded, genuine).argmax() == pytest.approx(len(genuine) - 1, abs=1)
+
+
+@pytest.mark.parametrize("channel", CHANNEL_SHARES)
+def test_a_channel_changes_the_sound_and_not_its_timing(channel):
+    genuine = np.random.default_rng(0).normal(size=32_000).astype(np.float32)
+    heard = channel(genuine, {}, np.random.default_rng(0))
+    assert len(heard) == len(genuine) and not np.allclose(heard, genuine, atol=1e-3)
+    assert correlate(heard, genuine).argmax() == pytest.approx(len(genuine) - 1, abs=1)
+
+
+@pytest.mark.parametrize("frames_per_second", [12, 15, 20, 24])
+def test_labels_follow_the_picture_to_a_lower_frame_rate(frames_per_second):
+    for first in range(N_FRAMES - 5):
+        span = first / 25, (first + 5) / 25
+        shown, [moved] = lower_frame_rate(np.arange(N_FRAMES), [span], frames_per_second)
+        forged = np.flatnonzero((shown >= first) & (shown < first + 5))
+        assert moved == pytest.approx((forged[0] / 25, (forged[-1] + 1) / 25))
 
 
 def test_filters_change_only_what_they_name():
