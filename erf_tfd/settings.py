@@ -1,12 +1,12 @@
 """Everything that defines a model and its training. Unknown keys are errors."""
 
+# ruff: noqa: RUF012 (pydantic copies a default for each instance)
+
 import tomllib
 from importlib.resources import files
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -19,13 +19,8 @@ from upath import UPath
 
 from erf_tfd.clock import MODALITIES, Modality
 from erf_tfd.errors import UsageError, explain
-
-Share = Annotated[float, Field(ge=0, le=1)]
-ProposalSource = Literal["head", "boundary"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True)
+from erf_tfd.section import Section, Share
+from erf_tfd.segments.settings import SegmentSettings, Sign
 
 
 class FaceMapSettings(Section):
@@ -85,6 +80,8 @@ class SpeechBackboneSettings(Section):
     n_layers: PositiveInt
     window_frames: PositiveInt = 300
     context_frames: NonNegativeInt = 25
+    normalise: bool | None = None
+    """Whether it hears each window at unit variance. By default, its own `do_normalize`."""
 
 
 class ImageBackboneSettings(Section):
@@ -163,21 +160,6 @@ class NetworkSettings(Section):
         return self
 
 
-class SoftNmsSettings(Section):
-    alpha: PositiveFloat
-    t1: Share
-    t2: Share
-    length_cap_seconds: PositiveFloat | None = None
-    """Longer segments suppress as if this long. With no cap, those over 3.7 s suppress nothing."""
-
-
-class SegmentSettings(Section):
-    sources: dict[Modality, Annotated[tuple[ProposalSource, ...], Field(min_length=1)]]
-    soft_nms: SoftNmsSettings
-    n_proposals: PositiveInt
-    erf: Literal["rule", "tree", "none"]
-
-
 class TrainingSettings(Section):
     seed: NonNegativeInt
     mixed_precision: bool = True
@@ -221,6 +203,14 @@ class TrainingSettings(Section):
     """Of genuine validation clips. It sets the verdict's threshold."""
     least_threshold: Share = 0.5
     """Training sets none below this, however easy the genuine validation clips are."""
+    fitted_signs: dict[Modality, Annotated[tuple[Sign, ...], Field(min_length=1)]] = {
+        "audio": ("strongest",),
+        "visual": ("strongest",),
+    }
+    """The signs whose weights in a stream's probability are fitted on the validation clips."""
+    fixed_weights: dict[Sign, float] = {"length_allowance": 0.5}
+    """Of signs that are not fitted. Short clips cannot show what length does: among genuine ones,
+    odds that are twice as high are roughly four times as rare."""
 
 
 class Settings(Section):
@@ -243,11 +233,6 @@ class Settings(Section):
             if isinstance(encoder, TransformerSettings) and longest > encoder.window_frames:
                 raise ValueError(f"{modality}.window_frames must hold the {longest} trained on")
         return self
-
-    def of_weights(self) -> str:
-        """Those that decide what is learnt, as against how it is judged."""
-        judging = {"checkpoint_seconds", "false_alarm_rate", "least_threshold", "validation_clips"}
-        return self.model_dump_json(exclude={"segments": True, "training": judging})
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
         return Settings.model_validate(_merge(self.model_dump(), changes))
@@ -282,6 +267,6 @@ def _merge(settings: Any, changes: Any) -> Any:
     if "kind" in replaced:  # Another encoder has other keys.
         return changes
     if replaced & {"name", "repository", "checkpoint"}:  # The pins were the other model's.
-        pins = {"revision", "repository"}
+        pins = {"revision", "repository", "normalise"}
         settings = {key: value for key, value in settings.items() if key not in pins}
     return settings | {key: _merge(settings.get(key), value) for key, value in changes.items()}

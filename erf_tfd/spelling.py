@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import get_args
 
-from erf_tfd.settings import Section, Settings
+from erf_tfd.section import Section
+from erf_tfd.settings import Settings
 
 
 def suggest_setting(wrong: str) -> str:

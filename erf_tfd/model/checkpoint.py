@@ -3,21 +3,23 @@
 import hashlib
 from collections.abc import Callable
 from importlib.resources import files
-from typing import Literal
+from typing import Any, Literal
 
 import safetensors.torch
 import torch
-from pydantic import ValidationError
+from pydantic import ValidationError, model_validator
 from torch import nn
 from upath import UPath
 
 from erf_tfd.clock import Modality
 from erf_tfd.errors import UsageError, explain
+from erf_tfd.model import version_1
 from erf_tfd.model.encoders.catalogue import build_encoder
 from erf_tfd.model.encoders.encoder import TrainedEncoder, digest
 from erf_tfd.model.network import Network
+from erf_tfd.section import Section
 from erf_tfd.segments.verdict import Decision
-from erf_tfd.settings import Section, Settings
+from erf_tfd.settings import Settings
 from erf_tfd.storage import Location, locate, write_atomically
 
 WEIGHTS_FILE, SETTINGS_FILE = "weights.safetensors", "settings.json"
@@ -39,7 +41,7 @@ class Model(nn.Module):
 
     def identify(self) -> str:
         """The `model_id` of results: it changes with the weights, the settings or the threshold."""
-        described = self.settings.model_dump_json() + self.decision.model_dump_json()
+        described = version_1.describe(self.settings) + version_1.describe_decision(self.decision)
         return digest(described, self.state_dict())[:12]
 
     def has_shipped_weights(self) -> bool:
@@ -49,11 +51,30 @@ class Model(nn.Module):
 
 
 class SettingsFile(Section):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     weights_sha256: str
     """Ties the two files together: a save that was cut short is noticed."""
     settings: Settings
     decision: Decision
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, stored: Any) -> Any:
+        if not (isinstance(stored, dict) and stored.get("format_version") == 1):
+            return stored
+        old = _SettingsFile1.model_validate(stored)
+        return {
+            "weights_sha256": old.weights_sha256,
+            "settings": version_1.upgrade(old.settings),
+            "decision": old.decision.upgraded(),
+        }
+
+
+class _SettingsFile1(Section):
+    format_version: Literal[1]
+    weights_sha256: str
+    settings: Settings
+    decision: version_1.StoredDecision
 
 
 def serialise(module: nn.Module) -> bytes:

@@ -15,13 +15,8 @@ from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.edges import against_flanks, between_edges, rescore, snap_to_edges, visible
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.proposals import END, SCORE, START, deduplicated, iou, ranked
-from erf_tfd.settings import NetworkSettings, SegmentSettings
-
-N_CANDIDATES = 150
-"""From each source, in each window."""
-VOTING_IOU = 0.8
-MARGIN_FRAMES = {"audio": 4, "visual": 2}
-"""No edge counts this near an end. Each encoding pads sound with silence, which is no splice."""
+from erf_tfd.segments.settings import DecodingSettings, RefinementSettings, SegmentSettings
+from erf_tfd.settings import NetworkSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,24 +76,26 @@ def decode(window: Window, row: int, outputs: Outputs, settings: SegmentSettings
     """`row` is the window's place in its batch."""
     offset, n_frames = window.frames.start, len(window.frames)
     owned = slice(window.owned.start - offset, window.owned.stop - offset)
-    evidence = {}
+    evidence, decoding = {}, settings.decoding
     for modality in window.modalities():
         scores, rate = outputs.frames[modality][row], outputs.steps_per_frame[modality]
         by_step = scores[:n_frames].repeat(rate)
-        seen, edges = visible(~np.isnan(by_step), MARGIN_FRAMES[modality] * rate), None
+        seen, edges = visible(~np.isnan(by_step), decoding.margin_frames[modality] * rate), None
         if outputs.edges:
             edges = np.where(seen[:-1], outputs.edges[modality][row, : len(by_step)], 0)
 
         sources = settings.sources[modality]
         found = ranked(
-            *([_from_head(outputs.points[modality][row])] if "head" in sources else []),
-            *([_from_map(outputs.maps[modality][row], rate)] if "boundary" in sources else []),
+            *([_from_head(outputs.points[modality][row], decoding)] if "head" in sources else []),
+            *(
+                [_from_map(outputs.maps[modality][row], rate, decoding)]
+                if "boundary" in sources
+                else []
+            ),
         )
-        found = _refine(found, edges, seen, by_step, rate, on_grid=modality == "visual") / [
-            1,
-            rate,
-            rate,
-        ]
+        on_grid = modality == "visual"
+        found = _refine(found, edges, seen, by_step, rate, on_grid, settings.refinement)
+        found[:, START:] /= rate
         # Neighbours place a border segment a little differently, so each reaches a frame over.
         centres = found[:, START:].mean(axis=1)
         found = found[(centres >= owned.start - 1) & (centres <= owned.stop + 1)]
@@ -112,21 +109,22 @@ def decode(window: Window, row: int, outputs: Outputs, settings: SegmentSettings
     return Findings(evidence, outputs.anomaly[row, owned])
 
 
-def _from_head(points: np.ndarray) -> np.ndarray:
+def _from_head(points: np.ndarray, settings: DecodingSettings) -> np.ndarray:
     """In steps. Each proposal's ends are the vote of those that nearly coincide with it."""
-    found = ranked(points[~np.isnan(points[:, SCORE])])[:N_CANDIDATES]
+    found = ranked(points[~np.isnan(points[:, SCORE])])[: settings.n_candidates]
     overlaps = iou(found[:, None], found)
-    votes = np.where(overlaps > VOTING_IOU, overlaps * found[:, SCORE] ** 2, 0)
+    weights = found[:, SCORE] ** settings.voting_power
+    votes = np.where(overlaps > settings.voting_iou, overlaps * weights, 0)
     votes += 1e-30 * np.eye(len(found))
     found[:, START:] = votes @ found[:, START:] / votes.sum(axis=1, keepdims=True)
     return found
 
 
-def _from_map(scores: np.ndarray, rate: int) -> np.ndarray:
-    least = np.sort(scores, axis=None)[-N_CANDIDATES:][0]
+def _from_map(scores: np.ndarray, rate: int, settings: DecodingSettings) -> np.ndarray:
+    least = np.sort(scores, axis=None)[-settings.n_candidates :][0]
     durations, starts = np.nonzero((scores >= least) & (scores > 0))
     cells = np.column_stack([scores[durations, starts], starts, starts + durations + 1])
-    return ranked(cells)[:N_CANDIDATES] * [1, rate, rate]
+    return ranked(cells)[: settings.n_candidates] * [1, rate, rate]
 
 
 def _refine(
@@ -136,14 +134,16 @@ def _refine(
     scores: np.ndarray,
     rate: int,
     on_grid: bool,
+    settings: RefinementSettings,
 ) -> np.ndarray:
     """A picture changes only between frames, so its ends lie on the grid. Sound's lie anywhere."""
     steps = np.flatnonzero(~np.isnan(scores))
     found[:, START:] = found[:, START:].clip(steps[0], steps[-1] + 1)
     if edges is not None:
-        found = snap_to_edges(ranked(found, between_edges(edges, scores, rate)), edges)
+        found = ranked(found, between_edges(edges, scores, rate, settings))
+        found = snap_to_edges(found, edges, settings)
     if on_grid:
         found[:, START:] = found[:, START:].round()
     if edges is None:
         return found
-    return against_flanks(rescore(found, edges, seen, on_grid), scores, rate)
+    return against_flanks(rescore(found, edges, seen, on_grid, settings), scores, rate, settings)

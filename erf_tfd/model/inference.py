@@ -17,6 +17,7 @@ from erf_tfd.model.network import Classified, Fused
 from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.evidence import Evidence, stitch
 from erf_tfd.segments.proposals import NONE
+from erf_tfd.segments.settings import StitchingSettings
 from erf_tfd.stages import Stopwatch
 
 BATCH_FRAMES = {"cpu": 1024, "cuda": 16_384}
@@ -50,7 +51,7 @@ def examine(model: Model, videos: Sequence[VideoFeatures], stopwatch: Stopwatch)
                 for row, window in enumerate(batch):
                     found[window] = decode(window, row, own, model.settings.segments)
         waiting = [window for window in waiting if window not in found]
-    return [_join(plan, found) for plan in plans]
+    return [_join(plan, found, model.settings.segments.stitching) for plan in plans]
 
 
 def _run_stages(model: Model, batches: list[Batch], stopwatch: Stopwatch) -> list[Outputs]:
@@ -91,7 +92,9 @@ def _localize(model: Model, fused: list[Fused], classified: list[Classified]) ->
         ]
 
 
-def _join(plan: list[Window], found: dict[Window, Findings]) -> Findings:
+def _join(
+    plan: list[Window], found: dict[Window, Findings], settings: StitchingSettings
+) -> Findings:
     blanks = [Evidence(np.full(len(window.owned), np.nan, np.float32), NONE) for window in plan]
     parts = [
         found.get(window, Findings({}, blank.frame_scores))
@@ -100,7 +103,7 @@ def _join(plan: list[Window], found: dict[Window, Findings]) -> Findings:
     evidence = {}
     for modality in plan[0].video:
         own = [p.evidence.get(modality, blank) for p, blank in zip(parts, blanks, strict=True)]
-        whole = stitch(own, [window.frames for window in plan])
+        whole = stitch(own, [window.frames for window in plan], settings)
         if len(whole.proposals):
             evidence[modality] = whole
     return Findings(evidence, np.concatenate([part.anomaly for part in parts]))

@@ -8,16 +8,12 @@ import numpy as np
 from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality
 from erf_tfd.features import VideoFeatures
 from erf_tfd.result import FrameScores, Result, Segment
-from erf_tfd.segments import erf
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.notes import describe
 from erf_tfd.segments.proposals import NONE, SCORE, deduplicated, disjoint, ranked
+from erf_tfd.segments.settings import SegmentSettings
 from erf_tfd.segments.soft_nms import soft_nms
 from erf_tfd.segments.verdict import Decision
-from erf_tfd.settings import SegmentSettings
-
-LEAST_SHOWN_SCORE = 0.5
-"""A flagged stream also shows its best segment, whatever that scores."""
 
 
 @dataclass(frozen=True)
@@ -45,32 +41,34 @@ def aggregate(
     by_tree = settings.erf == "tree"
     probabilities, wholes, segments, candidates, n_suspects = {}, {}, [], [], 0
     for modality, evidence in findings.evidence.items():
-        shown = evidence.proposals[:, SCORE] >= min(LEAST_SHOWN_SCORE, evidence.proposals[0, SCORE])
-        suspects = disjoint(evidence.proposals[shown])
-        if by_tree:
-            probabilities[modality], wholes[modality] = decision.probabilities(modality, evidence)
-        elif settings.erf == "rule":
-            probabilities[modality] = float(evidence.proposals[0, SCORE])
+        scores = evidence.proposals[:, SCORE]
+        shown = scores >= min(settings.least_shown_score, scores[0])
+        suspects = disjoint(evidence.proposals[shown], settings.touching_seconds)
+        if settings.erf == "rule":
+            probabilities[modality] = float(scores[0])
         else:
-            probabilities[modality] = decision.calibrations[modality].probability(evidence)
+            probabilities[modality], wholly = decision.probabilities(modality, evidence, settings)
+            if by_tree:
+                wholes[modality] = wholly
         whole = np.array([[wholes.get(modality, 0.0), *_extent(evidence, duration)]])
         if probabilities[modality] > decision.threshold:
-            rows = whole if whole[0, SCORE] > 0.5 else suspects
+            rows = whole if whole[0, SCORE] > settings.whole.shown_probability else suspects
             segments += [Segment(modality, a, b, score) for score, a, b in rows.tolist()]
         candidates.append(deduplicated(ranked(evidence.proposals, whole if by_tree else NONE)))
         n_suspects += len(suspects)
 
-    n_kept = max(settings.n_proposals, 4 * n_suspects)
+    n_each = settings.proposals_per_segment
+    n_kept = max(settings.n_proposals, n_each * n_suspects)
     lists = [soft_nms(own, settings.soft_nms, n_kept) for own in candidates]
-    joined = merged = ranked(*lists)[: max(settings.n_proposals, 4 * len(segments))]
+    joined = merged = ranked(*lists)[: max(settings.n_proposals, n_each * len(segments))]
     if len(lists) > 1:
         merged = soft_nms(ranked(*candidates), settings.soft_nms, len(joined))
     probability = max(probabilities.values())
-    if settings.erf == "rule" and probability > erf.RULE_THRESHOLD:
-        added = np.array([[erf.RULE_SCORE_IF_FAKE, 0.0, duration]])
+    if settings.erf == "rule" and probability > settings.whole.rule_threshold:
+        added = np.array([[settings.whole.rule_score_if_fake, 0.0, duration]])
         joined, merged = ranked(joined, added), ranked(merged, added)
     elif settings.erf == "rule":  # Only DDL-AV does not count proposals on real videos.
-        joined = ranked(joined, np.array([[erf.RULE_SCORE_IF_REAL, 0.0, duration]]))
+        joined = ranked(joined, np.array([[settings.whole.rule_score_if_real, 0.0, duration]]))
     return replace(
         result,
         verdict="fake" if probability > decision.threshold else "real",

@@ -7,37 +7,33 @@ t - 1 and t, so a boundary inside a step is shared by two of them, in proportion
 import numpy as np
 
 from erf_tfd.segments.proposals import SCORE, START
-
-EDGE_SHARE = 0.3
-"""The edges' weight in a proposal's score, which is a geometric mean."""
-UNSEEN_EDGE = 0.2
-"""Stands in where the evidence itself begins or ends, and so no edge can be seen."""
-REACH_STEPS = 2
-N_PAIRED_EDGES = 12
-PAIRED_FRAMES = (4, 75)
-PAIR_WEIGHT = 0.75
-FLANK_FRAMES = 5
+from erf_tfd.segments.settings import RefinementSettings
 
 
-def between_edges(edges: np.ndarray, scores: np.ndarray, steps_per_frame: int) -> np.ndarray:
+def between_edges(
+    edges: np.ndarray, scores: np.ndarray, steps_per_frame: int, settings: RefinementSettings
+) -> np.ndarray:
     """Propose the stretches between strong edges. A good editor leaves little but its two joins."""
     padded = np.pad(edges, 1)
     peaks = np.flatnonzero((edges > padded[:-2]) & (edges >= padded[2:]))
-    peaks = peaks[np.argsort(-edges[peaks])[:N_PAIRED_EDGES]]
+    peaks = peaks[np.argsort(-edges[peaks])[: settings.n_paired_edges]]
     starts, ends = (grid.ravel() for grid in np.meshgrid(peaks, peaks))
     n_frames = (ends - starts) / steps_per_frame
-    fitting = (n_frames >= PAIRED_FRAMES[0]) & (n_frames <= PAIRED_FRAMES[1])
+    shortest, longest = settings.paired_frames
+    fitting = (n_frames >= shortest) & (n_frames <= longest)
     starts, ends = starts[fitting], ends[fitting]
     signs = _means(scores, starts, ends) * np.sqrt(edges[starts] * edges[ends])
-    return np.column_stack([PAIR_WEIGHT * np.sqrt(signs), starts, ends])
+    return np.column_stack([settings.pair_weight * np.sqrt(signs), starts, ends])
 
 
-def against_flanks(proposals: np.ndarray, scores: np.ndarray, steps_per_frame: int) -> np.ndarray:
+def against_flanks(
+    proposals: np.ndarray, scores: np.ndarray, steps_per_frame: int, settings: RefinementSettings
+) -> np.ndarray:
     """Favour the proposals whose steps score above those on both sides: a fragment's do not."""
-    (starts, ends), flank = _nearest(proposals).T, FLANK_FRAMES * steps_per_frame
-    inside = _means(scores, starts, ends) + 0.01
+    (starts, ends), flank = _nearest(proposals).T, settings.flank_frames * steps_per_frame
+    inside = _means(scores, starts, ends) + settings.flank_smoothing
     flanks = _means(scores, starts - flank, starts), _means(scores, ends, ends + flank)
-    factors = np.sqrt(inside / (inside + np.maximum(*flanks) + 0.01))
+    factors = np.sqrt(inside / (inside + np.maximum(*flanks) + settings.flank_smoothing))
     return np.column_stack([proposals[:, SCORE] * factors, proposals[:, START:]])
 
 
@@ -47,31 +43,36 @@ def _means(scores: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarr
     return (totals[ends] - totals[starts]) / np.maximum(ends - starts, 1)
 
 
-def snap_to_edges(proposals: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def snap_to_edges(
+    proposals: np.ndarray, edges: np.ndarray, settings: RefinementSettings
+) -> np.ndarray:
     """Copies of the proposals, each end moved to the centre of the strongest edge near it."""
-    margin = REACH_STEPS + 2
+    reach, margin = settings.reach_steps, settings.reach_steps + 2
     padded = np.pad(edges, margin)
-    nearby = _nearest(proposals)[..., None] + margin + np.arange(-REACH_STEPS, REACH_STEPS + 1)
+    nearby = _nearest(proposals)[..., None] + margin + np.arange(-reach, reach + 1)
     peaks = np.take_along_axis(nearby, padded[nearby].argmax(axis=-1)[..., None], axis=-1)
     around = peaks + np.arange(-1, 2)
-    # A faint edge leaves an end nearly where it was.
-    weights, inertia = padded[around], 0.02
+    weights, inertia = padded[around], settings.inertia
     pull = (weights * (around - margin)).sum(axis=-1) + inertia * proposals[:, START:]
     return np.column_stack([proposals[:, SCORE], pull / (weights.sum(axis=-1) + inertia)])
 
 
 def rescore(
-    proposals: np.ndarray, edges: np.ndarray, seen: np.ndarray, on_grid: bool
+    proposals: np.ndarray,
+    edges: np.ndarray,
+    seen: np.ndarray,
+    on_grid: bool,
+    settings: RefinementSettings,
 ) -> np.ndarray:
     """Favour the proposals that begin and end at an edge."""
     strengths = np.pad(edges, (0, 1))
     if not on_grid:
         strengths = np.minimum(np.convolve(strengths, np.ones(3))[1:-1], 1)
-    strengths[~seen] = UNSEEN_EDGE
+    strengths[~seen] = settings.unseen_edge
     starts, ends = _nearest(proposals).T
     # One that lies wholly where no edge can be seen has no support.
     support = np.sqrt(strengths[starts] * strengths[ends]) * (_means(seen, starts, ends + 1) > 0)
-    scores = proposals[:, SCORE] ** (1 - EDGE_SHARE) * support**EDGE_SHARE
+    scores = proposals[:, SCORE] ** (1 - settings.edge_share) * support**settings.edge_share
     return np.column_stack([scores, proposals[:, START:]])
 
 

@@ -6,20 +6,18 @@ from pydantic import BaseModel
 from erf_tfd.clock import FRAME_RATE_HZ
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.proposals import END, SCORE, START
-
-RULE_THRESHOLD = 0.5
-RULE_SCORE_IF_REAL = 0.95
-RULE_SCORE_IF_FAKE = 0.55
+from erf_tfd.segments.settings import WholeSettings
 
 STATISTICS = ("mean", "low", "median", "best_score", "best_coverage")
 
 
-def statistics(evidence: Evidence) -> dict[str, float]:
+def statistics(evidence: Evidence, settings: WholeSettings) -> dict[str, float]:
     """Of the frame scores and the best proposal. None of them grows with a video's length."""
     scores = evidence.frame_scores[~np.isnan(evidence.frame_scores)]
     best = evidence.proposals[0]
     coverage = (best[END] - best[START]) * FRAME_RATE_HZ / len(scores)
-    values = (scores.mean(), *np.quantile(scores, [0.1, 0.5]), best[SCORE], coverage)
+    low, median = np.quantile(scores, [settings.low_quantile, 0.5])
+    values = (scores.mean(), low, median, best[SCORE], coverage)
     return dict(zip(STATISTICS, map(float, values), strict=True))
 
 

@@ -8,12 +8,7 @@ from scipy.ndimage import find_objects, label, uniform_filter1d
 
 from erf_tfd.clock import FRAME_RATE_HZ
 from erf_tfd.segments.proposals import END, SCORE, START, overlap, ranked
-
-LONG_SECONDS = 3.0
-"""Only a longer run of forged frames is read as one segment."""
-FRAGMENT_DECAY = 0.2
-PAUSE_FRAMES = FRAME_RATE_HZ + 1
-"""The frame scores are smoothed over this, so that a pause does not split a long segment."""
+from erf_tfd.segments.settings import StitchingSettings
 
 
 @dataclass(frozen=True)
@@ -25,31 +20,34 @@ class Evidence:
     """The highest probability that a segment starts or ends at any one step, if known."""
 
 
-def stitch(parts: Sequence[Evidence], windows: Sequence[range]) -> Evidence:
+def stitch(
+    parts: Sequence[Evidence], windows: Sequence[range], settings: StitchingSettings
+) -> Evidence:
     """Join the parts that the windows answer for. A segment across them comes out once, whole."""
     scores = np.concatenate([part.frame_scores for part in parts])
     proposals = ranked(*(part.proposals for part in parts))
-    for start, end in _long_runs(scores):
+    for start, end in _long_runs(scores, settings):
         before, after = max(0, start - 1), min(end, len(scores) - 1)
         if any(before in window and after in window for window in windows):
             continue
         # No window saw both ends, so the run of forged frames takes the place of its fragments.
         span = np.array([start, end]) / FRAME_RATE_HZ
-        within = overlap(span, proposals) > 0.5 * (proposals[:, END] - proposals[:, START])
+        lengths = proposals[:, END] - proposals[:, START]
+        within = overlap(span, proposals) > settings.fragment_share * lengths
         if within.any():
             whole = np.array([[proposals[within, SCORE].max(), *span]])
-            proposals[within, SCORE] *= FRAGMENT_DECAY
+            proposals[within, SCORE] *= settings.fragment_decay
             proposals = ranked(whole, proposals)
     edges = [part.strongest_edge for part in parts if part.strongest_edge is not None]
     return Evidence(scores, proposals, max(edges, default=None))
 
 
-def _long_runs(scores: np.ndarray) -> list[tuple[int, int]]:
-    forged = np.nan_to_num(scores) > 0.5
-    mostly = uniform_filter1d(forged.astype(float), PAUSE_FRAMES, mode="nearest") > 0.3
+def _long_runs(scores: np.ndarray, settings: StitchingSettings) -> list[tuple[int, int]]:
+    forged = np.nan_to_num(scores) > settings.forged_score
+    shares = uniform_filter1d(forged.astype(float), settings.pause_frames, mode="nearest")
     runs = []
-    for (run,) in find_objects(label(mostly)[0]):
+    for (run,) in find_objects(label(shares > settings.forged_share)[0]):
         frames = run.start + np.flatnonzero(forged[run])
-        if len(frames) >= LONG_SECONDS * FRAME_RATE_HZ:
+        if len(frames) >= settings.long_seconds * FRAME_RATE_HZ:
             runs.append((int(frames[0]), int(frames[-1]) + 1))
     return runs

@@ -3,7 +3,6 @@
 import numpy as np
 
 SCORE, START, END = range(3)
-TOUCHING_SECONDS = np.array([-0.02, 0.02])
 NONE = np.empty((0, 3))
 
 
@@ -31,13 +30,13 @@ def deduplicated(proposals: np.ndarray) -> np.ndarray:
     return proposals[np.sort(firsts)]
 
 
-def disjoint(proposals: np.ndarray) -> np.ndarray:
+def disjoint(proposals: np.ndarray, touching_seconds: float) -> np.ndarray:
     """The best proposals that neither overlap nor touch, best first.
 
     An edge has forged frames on one side only, so of two proposals that share one, one is wrong.
     """
-    kept, waiting = [], ranked(proposals)
+    kept, waiting, margins = [], ranked(proposals), [-touching_seconds, touching_seconds]
     while len(waiting):
         kept.append(waiting[:1])
-        waiting = waiting[1:][overlap(waiting[0, START:] + TOUCHING_SECONDS, waiting[1:]) == 0]
+        waiting = waiting[1:][overlap(waiting[0, START:] + margins, waiting[1:]) == 0]
     return ranked(*kept)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from scipy.optimize import minimize
+from scipy.special import expit
 from sklearn.tree import DecisionTreeClassifier
 
 from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality, Span
@@ -13,7 +14,9 @@ from erf_tfd.false_alarms import choose_threshold
 from erf_tfd.segments import erf
 from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.evidence import Evidence
-from erf_tfd.segments.verdict import Calibration, Decision, suspicion
+from erf_tfd.segments.settings import Sign
+from erf_tfd.segments.signs import Signs, measure_signs
+from erf_tfd.segments.verdict import Decision, Regression
 from erf_tfd.settings import Settings
 
 WHOLE_SHARE = 0.9
@@ -46,15 +49,21 @@ def fit_decision(
     tree = Decision().tree
     if settings.segments.erf == "tree":
         forged = [stream for stream in streams if stream.spans]
-        statistics = [erf.statistics(stream.evidence) for stream in forged]
+        statistics = [erf.statistics(stream.evidence, settings.segments.whole) for stream in forged]
         tree = fit_tree(statistics, [stream.wholly_fake for stream in forged]) or former.tree
-    calibrations = {
-        m: _fit_calibration([s for s in streams if s.modality == m]) or former.calibrations[m]
-        for m in MODALITIES
-    }
-    decision = Decision(calibrations=calibrations, tree=tree)
+    regressions = {}
+    for modality in MODALITIES:
+        own = [stream for stream in streams if stream.modality == modality]
+        fitted = fit_regression(
+            [measure_signs(stream.evidence, settings.segments) for stream in own],
+            [bool(stream.spans) for stream in own],
+            settings.training.fitted_signs[modality],
+            settings.training.fixed_weights,
+        )
+        regressions[modality] = fitted or former.regressions[modality]
+    decision = Decision(regressions=regressions, tree=tree)
     genuine = [
-        max(decision.probabilities(m, evidence)[0] for m, evidence in found.evidence.items())
+        max(decision.probabilities(m, e, settings.segments)[0] for m, e in found.evidence.items())
         for found, label in zip(findings, labels, strict=True)
         if found.evidence and not label.is_fake
     ]
@@ -63,15 +72,32 @@ def fit_decision(
     return decision.model_copy(update={"threshold": max(settings.training.least_threshold, needed)})
 
 
-def _fit_calibration(streams: Sequence[_Stream]) -> Calibration | None:
-    is_fake = [bool(stream.spans) for stream in streams]
+def fit_regression(
+    signs: Sequence[Signs], is_fake: Sequence[bool], fitted: Sequence[Sign], fixed: Signs
+) -> Regression | None:
+    """Fit the bias and the `fitted` signs' weights, beside the `fixed` weights of the others.
+
+    The two classes weigh the same, and the penalty is L2. scikit-learn's fit has neither fixed
+    terms nor bounds. None if there is one class, or no sign earns a weight.
+    """
     if len(set(is_fake)) < 2:
         return None
-    inputs = [[suspicion(stream.evidence)] for stream in streams]
-    fitted = LogisticRegression(class_weight="balanced").fit(inputs, is_fake)
-    # On a few clips the fit can come out backwards, and more evidence must never clear a video.
-    slope, bias = fitted.coef_.item(), fitted.intercept_.item()
-    return Calibration(slope=slope, bias=bias) if slope > 0 else None
+    given = Regression(weights={name: w for name, w in fixed.items() if name not in fitted})
+    offsets, targets = np.array([given.log_odds(row) for row in signs]), np.array(is_fake, int)
+    inputs = np.array([[1, *(row[name] for name in fitted)] for row in signs])
+    balance = (len(targets) / 2 / np.bincount(targets))[targets]
+
+    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        log_odds, penalised = inputs @ parameters + offsets, np.append(0, parameters[1:])
+        loss = balance @ (np.logaddexp(0, log_odds) - targets * log_odds)
+        gradient = (balance * (expit(log_odds) - targets)) @ inputs
+        return loss + penalised @ penalised / 2, gradient + penalised
+
+    # On a few clips a fit can come out backwards, and more evidence must never clear a video.
+    bounds = [(None, None), *[(0, None)] * len(fitted)]
+    bias, *weights = minimize(loss_and_gradient, np.zeros(len(bounds)), jac=True, bounds=bounds).x
+    earned = {name: weight for name, weight in zip(fitted, weights, strict=True) if weight > 0}
+    return Regression(weights=earned | given.weights, bias=bias) if earned else None
 
 
 def fit_tree(

@@ -5,11 +5,27 @@ from torch import Tensor, nn
 from erf_tfd.evaluation.metrics import Metrics
 from erf_tfd.model.checkpoint import Model
 from erf_tfd.model.losses import losses
+from erf_tfd.model.version_1 import describe
+from erf_tfd.settings import Settings
 from erf_tfd.training.batches import Batch, Batches
 from erf_tfd.training.examples import Examples
 from erf_tfd.training.loop import Stage
 from erf_tfd.training.reading import Reader
 from erf_tfd.training.validation import Validation
+
+JUDGING = {
+    "checkpoint_seconds",
+    "validation_clips",
+    "false_alarm_rate",
+    "least_threshold",
+    "fitted_signs",
+    "fixed_weights",
+}
+
+
+def describe_learning(settings: Settings) -> str:
+    """The settings that decide what is learnt, as against how it is judged."""
+    return describe(settings, exclude={"segments": True, "training": JUDGING})
 
 
 class NetworkStage(Stage):
@@ -29,8 +45,8 @@ class NetworkStage(Stage):
         )
         self._validation = validation
         fingerprints = [encoder.fingerprint() for encoder in reader.encoders.values()]
-        self.recipe = model.settings.of_weights(), fingerprints
-        self.judge = validation.examples.digest + model.settings.segments.model_dump_json()
+        self.recipe = describe_learning(model.settings), fingerprints
+        self.judge = validation.examples.digest + describe(model.settings.segments)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features = batch.encoded(self.batches.learners) if self.learners else batch.features

@@ -15,7 +15,7 @@ from erf_tfd.training.encoders import EncoderStage
 from erf_tfd.training.filters import with_copies
 from erf_tfd.training.log import MetricsLog
 from erf_tfd.training.loop import Loop
-from erf_tfd.training.network import NetworkStage
+from erf_tfd.training.network import NetworkStage, describe_learning
 from erf_tfd.training.reading import CacheReader, Reader
 from erf_tfd.training.splits import Dataset
 from erf_tfd.training.validation import Validation
@@ -48,7 +48,7 @@ def train(
 def _claim(out: UPath, model: Model, dataset: Dataset) -> None:
     """Only the run that made a model may replace it."""
     digest = hashlib.sha256(serialise(model))
-    digest.update((model.settings.of_weights() + dataset.training.digest).encode())
+    digest.update((describe_learning(model.settings) + dataset.training.digest).encode())
     path, run = out / RUN_FILE, digest.hexdigest().encode()
     if (out / WEIGHTS_FILE).exists() and not (path.exists() and path.read_bytes() == run):
         raise UsageError(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import timm
 import torch
 import transformers
@@ -50,6 +51,30 @@ def test_a_speech_backbone_gives_the_chosen_layer(tmp_path, model_type):
     samples = F.pad((FRAMES.flatten() - FRAMES.mean()) / FRAMES.std(), (40, 40))
     expected = whole(samples[None], output_hidden_states=True).hidden_states[2][0]
     assert_close(backbone.encode(FRAMES, PRESENT)[:, :32], expected, atol=1e-4, rtol=0)
+
+
+def test_a_speech_model_that_asks_for_plain_samples_gets_them(tmp_path):
+    whole = save_speech_model(tmp_path, "wavlm", feat_extract_norm="layer", conv_bias=True)
+    settings = SpeechBackboneSettings(repository=str(tmp_path), n_layers=2)
+    normalising = SpeechBackbone(settings)
+    transformers.Wav2Vec2FeatureExtractor(do_normalize=False).save_pretrained(tmp_path)
+    plain = SpeechBackbone(settings)
+    states = whole(F.pad(FRAMES.flatten(), (40, 40))[None], output_hidden_states=True).hidden_states
+    found, other = plain.encode(FRAMES, PRESENT), normalising.encode(FRAMES, PRESENT)
+    assert_close(found[:, :32], states[2][0], atol=1e-4, rtol=0)
+    assert (found - other)[:, :32].abs().max() > 0.1 and torch.equal(found[:, 32:], other[:, 32:])
+    assert plain.fingerprint() != normalising.fingerprint()
+
+
+@pytest.mark.parametrize("fault", ["renamed", "resized"])
+def test_speech_weights_that_would_stay_random_are_refused(tmp_path, fault):
+    state = save_speech_model(tmp_path, "wav2vec2").state_dict()
+    key = "encoder.layers.0.attention.q_proj.bias"
+    state |= {f"other.{key}": state.pop(key)} if fault == "renamed" else {key: torch.ones(5)}
+    safetensors.torch.save_file(state, tmp_path / "model.safetensors", {"format": "pt"})
+    backbone = SpeechBackbone(SpeechBackboneSettings(repository=str(tmp_path), n_layers=1))
+    with pytest.raises(UsageError, match=f"1 are missing or of another shape, such as {key}"):
+        backbone.encode(FRAMES, PRESENT)
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_a_segment_across_windows_comes_out_once_and_whole():
         Evidence(scores[:500], np.array([[0.7, 12.0, 21.0], [0.6, 2.0, 3.0]])),
         Evidence(scores[500:], np.array([[0.8, 19.0, 32.0]])),
     ]
-    proposals = stitch(halves, [range(564), range(436, 1000)]).proposals
+    proposals = stitch(halves, [range(564), range(436, 1000)], TREE.stitching).proposals
     assert proposals[proposals[:, 0] > 0.5, 1:].tolist() == [[12, 32], [2, 3]]
 
 
@@ -99,7 +99,9 @@ def test_segments_that_one_window_saw_whole_stay_apart():
     scores[50:100] = scores[115:165] = 0.9
     found = [[0.9, 2.0, 4.0], [0.8, 4.6, 6.6]]
     halves = [Evidence(scores[:500], np.array(found)), Evidence(scores[500:], np.empty((0, 3)))]
-    assert stitch(halves, [range(564), range(436, 1000)]).proposals.tolist() == found
+    assert (
+        stitch(halves, [range(564), range(436, 1000)], TREE.stitching).proposals.tolist() == found
+    )
 
 
 def test_a_stored_tree_decides_as_the_fitted_one():

@@ -9,6 +9,7 @@ import pytest
 from erf_tfd import hardware, load_model
 from erf_tfd.datasets.inputs import list_videos
 from erf_tfd.extraction import Extractor
+from erf_tfd.model.checkpoint import save_model
 from erf_tfd.stages import Stopwatch
 from tests.stored.version_1 import PLACE, STORED, figures
 
@@ -29,7 +30,13 @@ def test_a_model_keeps_its_id_and_its_cache_folders(stored):
     assert set(detector.cache_folders()) == {path.name for path in (STORED / "cache").iterdir()}
 
 
-def test_a_cache_is_not_extracted_again_and_the_model_gives_its_scores(stored):
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_cache_is_not_extracted_again_and_the_model_gives_its_scores(stored, saved_again):
+    if saved_again:
+        model = load_model(stored / "model", device="cpu").model
+        save_model(model, stored / "model")
+        assert json.loads((stored / "model/settings.json").read_text())["format_version"] == 2
+        assert load_model(stored / "model").model.identify() == model.identify()
     detector = load_model(stored / "model", device="cpu", threshold=0)
     cached = extract(detector, stored / "cache")
     assert not any(extraction.fresh or extraction.error for extraction in cached)
@@ -37,6 +44,15 @@ def test_a_cache_is_not_extracted_again_and_the_model_gives_its_scores(stored):
     for (clip, expected), result in zip(SCORES.items(), results, strict=True):
         for name, found in figures(result).items():
             assert found == pytest.approx(expected[name], abs=1e-3), (clip, name)
+
+
+@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-4), (True, 0.01)])
+def test_the_media_get_the_probabilities_that_they_got(stored, monkeypatch, bf16, tolerance):
+    monkeypatch.setattr(hardware, "has_bfloat16", lambda device: bf16)
+    detector = load_model(stored / "model", device="cpu")
+    for clip in ("genuine.mp4", "partly.mp4", "wholly.mp4"):
+        found = figures(detector.score(PLACE / "clips" / clip))["probabilities"]
+        assert found == pytest.approx(SCORES[clip]["probabilities"], abs=tolerance), clip
 
 
 def test_the_encoders_give_the_features_that_they_gave(stored, monkeypatch):

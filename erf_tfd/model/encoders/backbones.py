@@ -14,7 +14,7 @@ from erf_tfd.media.picture import Picture
 from erf_tfd.media.sound import Sound
 from erf_tfd.media.source import Source
 from erf_tfd.model.encoders.encoder import Encoder
-from erf_tfd.settings import Section
+from erf_tfd.section import Section
 
 SHORTEST_FRAMES = 5
 SILENCE = 3 / 2**15

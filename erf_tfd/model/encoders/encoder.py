@@ -16,7 +16,8 @@ from erf_tfd.hardware import fast_precision, taking_turns
 from erf_tfd.media.blocks import Block, Stream, join, windows
 from erf_tfd.media.isolation import decode_apart
 from erf_tfd.media.source import Source
-from erf_tfd.settings import Section
+from erf_tfd.model.version_1 import describe
+from erf_tfd.section import Section
 from erf_tfd.stages import Stopwatch
 
 
@@ -93,7 +94,7 @@ class Encoder(nn.Module, ABC):
 
     def fingerprint(self) -> str:
         """Changes with anything about this encoder that would change its features."""
-        return digest(self.settings.model_dump_json(), self.state_dict())[:16]
+        return digest(describe(self.settings), self.state_dict())[:16]
 
 
 class TrainedEncoder(Encoder):

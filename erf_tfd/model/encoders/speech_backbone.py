@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +25,7 @@ from erf_tfd.model.encoders.speech_convolutions import (
 from erf_tfd.settings import SpeechBackboneSettings
 
 MODEL_TYPES = ("wav2vec2", "wavlm", "hubert")
+TRAINING_ONLY_KEYS = {"masked_spec_embed"}
 PADDING_SAMPLES = (REACH_SAMPLES - STEP_SAMPLES) // 2
 """It centres each step on its own 20 ms."""
 
@@ -34,18 +36,20 @@ class SpeechBackbone(SoundBackbone, Pretrained):
     def __init__(self, settings: SpeechBackboneSettings) -> None:
         name = anchor(settings.repository)
         weights, revision = locate_pinned(name, WEIGHTS_FILES, settings.revision)
-        super().__init__(settings.model_copy(update={"repository": name, "revision": revision}))
-        self.window_frames, self.context_frames = settings.window_frames, settings.context_frames
-        self._folder = weights.parent
-        on_hub = Path(name) != self._folder
-        path, _ = locate_pinned(name, ["config.json"], revision if on_hub else None)
-        config = json.loads(path.read_bytes())
+        folder = weights.parent
+        commit = revision if Path(name) != folder else None
+        config = _read_json(name, "config.json", commit)
         if config.get("model_type") not in MODEL_TYPES:
             raise UsageError(f"{name} is none of {', '.join(MODEL_TYPES)}")
         if math.prod(config["conv_stride"]) != STEP_SAMPLES:
             raise UsageError(f"{name} does not give 50 steps a second")
         if settings.n_layers > config["num_hidden_layers"]:
             raise UsageError(f"{name} has only {config['num_hidden_layers']} layers")
+        normalise = _normalises(name, commit) if settings.normalise is None else settings.normalise
+        pins = {"repository": name, "revision": revision, "normalise": normalise}
+        super().__init__(settings.model_copy(update=pins))
+        self.window_frames, self.context_frames = settings.window_frames, settings.context_frames
+        self._folder = folder
         self.width = config["hidden_size"] + transients.WIDTH
 
     def load(self) -> nn.Module:
@@ -55,7 +59,19 @@ class SpeechBackbone(SoundBackbone, Pretrained):
         with _quiet_transformers():
             config = AutoConfig.from_pretrained(self._folder)
             config.update({"num_hidden_layers": self.settings.n_layers, "add_adapter": False})
-            model = AutoModel.from_pretrained(self._folder, config=config, dtype=torch.float32)
+            model, report = AutoModel.from_pretrained(
+                self._folder,
+                config=config,
+                dtype=torch.float32,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+            )
+        unread = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
+        if unread := unread - TRAINING_ONLY_KEYS:
+            raise UsageError(
+                f"the weights of {self.settings.repository} do not fit its config.json: "
+                f"{len(unread)} are missing or of another shape, such as {min(unread)}"
+            )
         model.encoder.pos_conv_embed.conv = ByFourier(model.encoder.pos_conv_embed.conv)
         model.feature_extractor = faster(model.feature_extractor)
         return model
@@ -64,9 +80,22 @@ class SpeechBackbone(SoundBackbone, Pretrained):
         # One window at a time: the first convolution normalises over time, so padding would count.
         samples = values.flatten()
         samples = (samples - samples.mean()) / (samples.std() + 1e-7)
-        padded = F.pad(samples, (PADDING_SAMPLES, PADDING_SAMPLES))
+        heard = samples if self.settings.normalise else values.flatten()
+        padded = F.pad(heard, (PADDING_SAMPLES, PADDING_SAMPLES))
         speech = self.pretrained()(padded[None]).last_hidden_state[0]
         return torch.cat([speech, transients.measure_transients(samples, STEP_SAMPLES)], dim=-1)
+
+
+def _read_json(repository: str, name: str, commit: str | None) -> dict[str, Any]:
+    return json.loads(locate_pinned(repository, [name], commit)[0].read_bytes())
+
+
+def _normalises(repository: str, commit: str | None) -> bool:
+    """Whether a model was trained on normalised sound. As in transformers, the default is yes."""
+    try:
+        return _read_json(repository, "preprocessor_config.json", commit).get("do_normalize", True)
+    except UsageError:
+        return True
 
 
 @contextmanager
