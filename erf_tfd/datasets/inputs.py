@@ -8,7 +8,7 @@ from upath import UPath
 
 from erf_tfd.datasets.files import find_files, pair_sidecars, walk_files
 from erf_tfd.datasets.inventory import Inventory
-from erf_tfd.datasets.layouts import AV1M_TEST_LIST, Layout, Split, find_splits
+from erf_tfd.datasets.layouts import Layout, Split, find_splits, split_listed_by
 from erf_tfd.datasets.lists import LIST_SUFFIXES, locate_listed, read_list
 from erf_tfd.errors import UsageError
 from erf_tfd.media.source import FaceMode, Source
@@ -70,8 +70,8 @@ def locate_input(location: Location) -> UPath:
 
 
 def _expand(given: UPath, split_name: str | None) -> dict[UPath, Listing]:
-    if given.name == AV1M_TEST_LIST and (given.parent / "test").is_dir():
-        given, split_name = given.parent, split_name or "test"
+    if own := split_listed_by(given):
+        given, split_name = given.parent, split_name or own
     if given.suffix.lower() in LIST_SUFFIXES and given.is_file() and split_name is None:
         return {locate_listed(name, given.parent): (name, None) for name in read_list(given)}
     if splits := find_splits(given, split_name):

@@ -1,8 +1,9 @@
 """Label records, as DDL-AV, AV-Deepfake1M and LAV-DF write them."""
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, product
 from typing import Annotated, Any, Self
 
 import ijson
@@ -33,6 +34,31 @@ AV1M_TYPES: dict[str | None, tuple[Modality, ...]] = {
     "both_modified": MODALITIES,
 }
 FORGED_STREAMS = DDL_AV_TYPES | AV1M_TYPES
+MODIFY_TYPES = (*filter(None, FORGED_STREAMS), "fake")
+"""The last names no stream."""
+SPELLINGS = {
+    **{name.replace("_", ""): name for name in MODIFY_TYPES},
+    **dict.fromkeys(("genuine", "authentic", "bonafide", "original", "unmodified", "none"), "real"),
+    **dict.fromkeys(("forged", "modified", "manipulated", "deepfake", "spoof"), "fake"),
+    **{
+        f"{visual}visual{audio}audio": f"{audio}_audio_{visual}_visual"
+        for audio, visual in product(("real", "fake"), repeat=2)
+    },
+}
+FLAGS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
+
+
+def _read_modify_type(text: str) -> str:
+    """Give the data sets' own name for it, whatever its case and separators."""
+    if name := SPELLINGS.get(re.sub(r"[\W_]", "", text.lower()).replace("video", "visual")):
+        return name
+    raise ValueError(f"{text!r} is none of {', '.join(MODIFY_TYPES)}")
+
+
+def _read_flag(record: dict[str, Any], key: str) -> bool:
+    if (flag := FLAGS.get(str(record.get(key, False)).strip().lower())) is None:
+        raise ValueError(f"{key} is true or false, not {record[key]!r}")
+    return flag
 
 
 def _forwards(span: Span) -> Span:
@@ -52,7 +78,7 @@ class Label(BaseModel, frozen=True, extra="allow"):
     split: str | None = None
     original: Name | None = None
     """The video that this one was made from."""
-    modify_type: str | None = None
+    modify_type: Annotated[str, AfterValidator(_read_modify_type)] | None = None
     audio_fake_segments: list[Segment] = []
     visual_fake_segments: list[Segment] = []
     fake_segments: list[Segment] = []
@@ -68,8 +94,8 @@ class Label(BaseModel, frozen=True, extra="allow"):
         record = {key: value for key, value in record.items() if value not in (None, "")}
         if "fake_periods" in record:  # LAV-DF has one list, and a flag for each modality.
             periods = record["fake_segments"] = record["fake_periods"]
-            record["audio_fake_segments"] = periods if record.get("modify_audio") else []
-            record["visual_fake_segments"] = periods if record.get("modify_video") else []
+            record["audio_fake_segments"] = periods if _read_flag(record, "modify_audio") else []
+            record["visual_fake_segments"] = periods if _read_flag(record, "modify_video") else []
         return record
 
     @model_validator(mode="after")

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal, Self
 
 from upath import UPath
 
 from erf_tfd.datasets.files import find_files, walk_files
-from erf_tfd.datasets.label_table import is_label_table, read_label_table
+from erf_tfd.datasets.label_table import SPLITS, is_label_table, read_label_table
 from erf_tfd.datasets.labels import DDL_AV_GENUINE, Label, read_labels
 from erf_tfd.datasets.lists import TABLE_SUFFIXES, locate_listed, read_list
 from erf_tfd.errors import UsageError
@@ -17,7 +17,8 @@ from erf_tfd.media.source import FaceMode
 Layout = Literal["ddl-av", "av1m", "lav-df"]
 """Also the protocol that a data set is measured by."""
 SPLIT_NAMES = ("train", "val", "test")
-AV1M_TEST_LIST = "test_files.txt"
+AV1M_TEST_LISTS = {name: f"{name}_files.txt" for name in ("test", "testA", "testB")}
+"""Each unlabelled split's list of videos. AV-Deepfake1M++ has the last two."""
 KNOWN_ROOTS = (
     "the root of DDL-AV (with train_metadata_workshop), of AV-Deepfake1M (train_metadata.json) or "
     "of LAV-DF (metadata.min.json), or a CSV file of labels"
@@ -81,13 +82,28 @@ class DdlAv(Split):
 class AvDeepfake1M(Split):
     layout = "av1m"
 
+    @classmethod
+    def find(cls, root: UPath, name: str) -> Self:
+        """Find a split's videos, which AV-Deepfake1M++ unpacks one level deeper, as `val/val`."""
+        split = cls(name, root / name, root / f"{name}_metadata.json")
+        if not (deeper := split.media / name).is_dir():
+            return split
+        names = iter(split._listed() or (label.file for label in split.labels()))
+        counted_from_above = next(names, "").startswith(f"{name}/")
+        return split if counted_from_above else replace(split, media=deeper)
+
     def labels(self, on_unlabelled: Report = _refuse) -> Iterator[Label]:
         return read_labels(self.metadata) if self.metadata.exists() else iter(())
 
     def videos(self) -> list[str]:
         """The official scorer wants every listed video, so a missing one is a failed row."""
-        listed = self.media.parent / AV1M_TEST_LIST
-        return read_list(listed) if self.name == "test" and listed.exists() else _found(self.media)
+        return self._listed() or _found(self.media)
+
+    def _listed(self) -> list[str]:
+        if self.name not in AV1M_TEST_LISTS:
+            return []
+        path = self.metadata.with_name(AV1M_TEST_LISTS[self.name])
+        return read_list(path) if path.exists() else []
 
 
 class LavDf(Split):
@@ -115,12 +131,18 @@ def find_splits(root: UPath, only: str | None = None) -> list[Split]:
     splits = _recognise(root, only is not None)
     if only is None:
         return splits
-    if chosen := [split for split in splits if split.name == _usual(only)]:
+    if chosen := [split for split in splits if _usual(split.name) == _usual(only)]:
         return chosen
     found = (
         f"it has {', '.join(s.name for s in splits)}" if splits else "it is not a data set's root"
     )
     raise UsageError(f"{root} has no split {only!r}: {found}")
+
+
+def split_listed_by(path: UPath) -> str | None:
+    """Name the split of AV-Deepfake1M whose list this is, if that split's folder is beside it."""
+    names = (name for name, listed in AV1M_TEST_LISTS.items() if path.name == listed)
+    return next((name for name in names if (path.parent / name).is_dir()), None)
 
 
 def labelled_fakes(given: UPath) -> set[UPath]:
@@ -146,11 +168,10 @@ def _recognise(root: UPath, split_is_asked: bool) -> list[Split]:
     ]
     # A folder that merely has a `test_data` in it is no data set, unless a split is asked for.
     if not any(s.metadata.exists() or (split_is_asked and s.media.exists()) for s in splits):
-        splits = [AvDeepfake1M(n, root / n, root / f"{n}_metadata.json") for n in SPLIT_NAMES]
-        if not any(
-            path.exists() for path in (root / AV1M_TEST_LIST, *(s.metadata for s in splits))
-        ):
+        signs = (*AV1M_TEST_LISTS.values(), *(f"{name}_metadata.json" for name in SPLIT_NAMES))
+        if not any((root / sign).exists() for sign in signs):
             return []
+        splits = [AvDeepfake1M.find(root, name) for name in ("train", "val", *AV1M_TEST_LISTS)]
     return [split for split in splits if split.media.exists() or split.metadata.exists()]
 
 
@@ -161,7 +182,9 @@ def _is_lav_df(metadata: UPath) -> bool:
 
 
 def _usual(split_name: str | None) -> str | None:
-    return "val" if split_name == "dev" else split_name
+    """Spell a split's name so that `Dev` and `val` are equal."""
+    name = split_name and split_name.strip().lower()
+    return name and SPLITS.get(name, name)
 
 
 def _found(folder: UPath) -> list[str]:

@@ -118,3 +118,37 @@ def test_a_label_table_is_also_a_list_whatever_its_other_columns(tmp_path):
 def test_a_folder_with_some_other_metadata_is_no_data_set(tmp_path):
     (tmp_path / "metadata.json").write_text('{"a.mp4": {"label": "FAKE"}}')
     assert find_splits(UPath(tmp_path)) == []
+
+
+@pytest.mark.parametrize(
+    ("written", "meant", "is_fake"),
+    [
+        *((text, "real", False) for text in ("real", "Real", " REAL ", "genuine", "bona-fide")),
+        ("Real_Audio_Real_Visual", "real_audio_real_visual", False),
+        ("RealVideo-FakeAudio", "fake_audio_real_visual", True),
+        ("Video modified", "visual_modified", True),
+        ("Fake", "fake", True),
+    ],
+)
+def test_a_modify_type_is_read_in_ordinary_spellings(written, meant, is_fake):
+    label = parse_label({"file": "a.mp4", "modify_type": written}, "")
+    assert (label.modify_type, label.is_fake) == (meant, is_fake)
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"modify_type": "raal"}, "modify_type: .*'raal' is none of real_audio_real_visual"),
+        ({"modify_type": "not real"}, "'not real' is none of"),
+        ({"fake_periods": [], "modify_audio": "maybe"}, "modify_audio is true or false"),
+    ],
+)
+def test_an_unknown_word_is_refused_by_name(record, message):
+    with pytest.raises(UsageError, match=rf"record 3 \(a\.mp4\): .*{message}"):
+        parse_label({"file": "a.mp4", **record}, "record 3")
+
+
+def test_a_flag_written_as_text_means_what_it_says():
+    record = {"fake_periods": [[1, 2]], "modify_audio": "False", "modify_video": "true"}
+    label = parse_label({"file": "a.mp4", **record}, "")
+    assert (label.audio_fake_segments, label.visual_fake_segments) == ([], [(1, 2)])
