@@ -8,6 +8,8 @@ from av.video.plane import VideoPlane
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
+from erf_tfd.media.colours import has_rare_matrix, to_rgb, to_yuv420p
+
 Span = tuple[float, float]
 """From and to, as shares of a side."""
 
@@ -41,10 +43,7 @@ class Canvas:
         stored = (height, width) if self._transposed else (width, height)
         if stored not in self._scalers:
             self._scalers[stored] = VideoReformatter()
-        scaled = self._scalers[stored].reformat(
-            frame, *stored, format="rgb24", interpolation="AREA", threads=1
-        )
-        pixels = scaled.to_ndarray()
+        pixels = to_rgb(self._scalers[stored], frame, *stored)
         if self._transposed:
             pixels = pixels.swapaxes(0, 1)
         return pixels[:: self._steps[0], :: self._steps[1]]
@@ -58,7 +57,7 @@ class Canvas:
         if frame.format.is_rgb or frame.format.has_palette or frame.planes[0].line_size < 0:
             frame = self._to_planes.reformat(frame, format="gbrp", threads=1)  # And top row first.
         elif frame.format.name not in PLANES_OF_BYTES:
-            frame = self._to_planes.reformat(frame, format="yuv420p", threads=1)
+            frame = to_yuv420p(self._to_planes, frame)
         down, across = (
             (start, end) if step > 0 else (1 - end, 1 - start)
             for (start, end), step in zip((down, across), self._steps, strict=True)
@@ -66,6 +65,8 @@ class Canvas:
         stored = (down, across) if self._transposed else (across, down)
         part = av.VideoFrame(size, size, frame.format.name)
         part.colorspace, part.color_range = frame.colorspace, frame.color_range
+        if has_rare_matrix(frame):
+            part.color_trc = frame.color_trc
         for whole, small in zip(frame.planes, part.planes, strict=True):
             resized = _resized(whole, *stored, (small.width, small.height))
             _rows(small)[:, : small.width] = np.asarray(resized)
