@@ -11,11 +11,14 @@ from upath import UPath
 
 from erf_tfd.errors import MediaError, unreachable
 from erf_tfd.limits import MOST_PIXELS, check_pixels, check_seconds
-from erf_tfd.media.truncation import check_header, check_index
+from erf_tfd.media.timeline import check_packet_times
+from erf_tfd.media.truncation import MATROSKA, check_elements, check_header, check_index
 from erf_tfd.storage import STORAGE_ERRORS
 
 RESTARTING_FORMATS = ("mpegts", "mpeg")
 """Their clocks may jump or wrap, which makes nonsense of the length that FFmpeg works out."""
+LARGEST_MEASURED_BYTES = 4 * 10**9
+"""Reading a larger file through could be taken for a hang."""
 
 
 @contextmanager
@@ -45,9 +48,31 @@ def open_container(path: UPath) -> Iterator[InputContainer]:
         if not picture and not sound_stream(container):
             raise MediaError("the file has no picture or sound that can be decoded")
         check_index(container, path.stat().st_size)
-        if container.format.name not in RESTARTING_FORMATS:
-            check_seconds((container.duration or 0) / av.time_base)
+        check_seconds(_stated_seconds(container))
         yield container
+
+
+@contextmanager
+def open_to_decode(path: UPath) -> Iterator[InputContainer]:
+    """Open a file, and if it states no length, first check that it is whole and not too long."""
+    with open_container(path) as container:
+        if _stated_seconds(container):
+            yield container
+            return
+        n_bytes = path.stat().st_size
+        if container.format.name == MATROSKA:
+            with open_file(path) as file:
+                check_elements(file, n_bytes)
+        if n_bytes <= LARGEST_MEASURED_BYTES:
+            check_packet_times(container)
+    with open_container(path) as container:
+        yield container
+
+
+def _stated_seconds(container: InputContainer) -> float:
+    """Zero if the file states no length that can be believed."""
+    restarts = container.format.name in RESTARTING_FORMATS
+    return 0 if restarts else (container.duration or 0) / av.time_base
 
 
 def picture_stream(container: InputContainer) -> av.VideoStream | None:

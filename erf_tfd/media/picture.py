@@ -9,7 +9,7 @@ import numpy as np
 from erf_tfd.clock import FRAME_RATE_HZ
 from erf_tfd.media.blocks import Block, Stream
 from erf_tfd.media.canvas import Canvas
-from erf_tfd.media.container import open_container, picture_stream
+from erf_tfd.media.container import open_to_decode, picture_stream
 from erf_tfd.media.decord_frames import decord_frames
 from erf_tfd.media.source import Source
 from erf_tfd.media.timeline import TimedFrame, timed_frames
@@ -32,7 +32,7 @@ class Picture(Stream):
 
     def _blocks(self) -> Iterator[Block]:
         nothing = Block(np.zeros((1, self._size, self._size, 3), np.uint8), np.zeros(1, bool))
-        with open_container(self._source.path) as container:
+        with open_to_decode(self._source.path) as container:
             if not (stream := picture_stream(container)):
                 return
             crop = None

@@ -10,7 +10,7 @@ from upath import UPath
 from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.errors import MediaError
 from erf_tfd.media.blocks import Block, Stream
-from erf_tfd.media.container import open_container, open_file, sound_stream
+from erf_tfd.media.container import open_file, open_to_decode, sound_stream
 from erf_tfd.media.source import Source
 from erf_tfd.media.timeline import TimedFrame, timed_frames
 
@@ -62,7 +62,7 @@ class Sound(Stream):
         if self._source.sidecar:
             yield from _sidecar_frames(self._source.sidecar)
             return
-        with open_container(self._source.path) as container:
+        with open_to_decode(self._source.path) as container:
             if stream := sound_stream(container):
                 for timed in timed_frames(container, stream):
                     self.damaged |= timed.after_damage

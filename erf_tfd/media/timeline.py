@@ -11,6 +11,7 @@ from av.container import InputContainer
 
 from erf_tfd.clock import FRAME_RATE_HZ
 from erf_tfd.errors import MediaError
+from erf_tfd.limits import check_pixels, check_seconds
 from erf_tfd.media.truncation import check_length
 
 # As in FFmpeg: a longer jump is a clock that restarted or a damaged timestamp, and not a gap.
@@ -38,6 +39,14 @@ def timed_frames(container: InputContainer, stream: Any) -> Iterator[TimedFrame]
     return _with_sorted_times(frames) if shuffled else frames
 
 
+def check_packet_times(container: InputContainer) -> None:
+    """Read the file through without decoding it, and refuse it if it lasts too long."""
+    clock = _Clock(container)
+    for packet in container.demux():
+        clock.place(packet)
+        check_seconds(clock.end - clock.origin)
+
+
 def _decode(container: InputContainer, stream: Any) -> Iterator[TimedFrame]:
     # Runs work on several files at once, and FFmpeg's own threads can hang beside torch's.
     stream.cctx.thread_count = 1
@@ -53,6 +62,9 @@ def _decode(container: InputContainer, stream: Any) -> Iterator[TimedFrame]:
             frames: list[Any] = packet.decode() if placed else []
         except av.FFmpegError:
             frames, placed = [], False
+        if stream.type == "video":  # Any packet may bring a new size, whatever the header said.
+            for picture in (stream.cctx, *frames):
+                check_pixels(picture.width, picture.height)
         lost |= not placed
         for frame in frames:
             start = end if frame.time is None else frame.time - clock.origin

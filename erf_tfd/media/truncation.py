@@ -1,10 +1,14 @@
 """Notice a file that was cut short. Scoring what is left would vouch for the part that is gone."""
 
+from typing import IO
+
 import av
 from av.container import InputContainer
 
 from erf_tfd.errors import MediaError
+from erf_tfd.media.matroska import count_stated_bytes
 
+MATROSKA = "matroska,webm"
 # Writers may honestly end a little before the length in their header.
 TOLERANCE_BYTES = 1024
 TOLERANCE_SECONDS = 0.5
@@ -28,10 +32,15 @@ def check_index(container: InputContainer, n_bytes: int) -> None:
         _require(max((entry.pos + entry.size for entry in lasts), default=0), n_bytes)
 
 
+def check_elements(file: IO[bytes], n_bytes: int) -> None:
+    """A Matroska or WebM file that states no duration still states the size of each block."""
+    _require(count_stated_bytes(file, n_bytes), n_bytes)
+
+
 def check_length(container: InputContainer, data_end_seconds: float) -> None:
     """For the formats whose header states a duration, and not a guess at one."""
     stated = (container.duration or 0) / av.time_base
-    trusted = container.format.name in ("matroska,webm", "flac", "flv")
+    trusted = container.format.name in (MATROSKA, "flac", "flv")
     if trusted and data_end_seconds < stated - TOLERANCE_SECONDS:
         raise MediaError(
             f"the file is truncated: it ends after {data_end_seconds:.1f} of {stated:.1f} s"
