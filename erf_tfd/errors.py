@@ -1,5 +1,7 @@
 """Errors whose message is all that a user needs: the command line shows no traceback for them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -38,7 +40,19 @@ def unreachable(error: Exception) -> PassingError:
     return PassingError(f"the file cannot be read: {reason(error)}")
 
 
-def undecodable(error: Exception) -> MediaError:
+@contextmanager
+def loading(package: str, remedy: str) -> Iterator[None]:
+    """Blame the installation for any error within, so that no video is recorded as failed."""
+    try:
+        yield
+    except Exception as error:
+        raise ErfTfdError(f"{package} cannot be used ({reason(error)}): {remedy}") from error
+
+
+def undecodable(error: Exception) -> ErfTfdError:
+    """Blame the file for an unforeseen error in decoding, unless it is a failed import."""
+    if isinstance(error, ImportError):
+        return ErfTfdError(f"the installation is incomplete ({error}): reinstall erf-tfd")
     kind = DecoderLost if isinstance(error, MemoryError) else MediaError
     return kind(f"the file cannot be decoded: {str(error) or type(error).__name__}")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from erf_tfd.clock import FRAME_RATE_HZ
-from erf_tfd.errors import MediaError, undecodable
+from erf_tfd.errors import ErfTfdError, undecodable
 from erf_tfd.limits import check_seconds
 
 
@@ -40,7 +40,7 @@ class Stream(ABC):
             for block in self._blocks():
                 check_seconds((n_frames := n_frames + len(block)) / FRAME_RATE_HZ)
                 yield block
-        except MediaError:
+        except ErfTfdError:
             raise
         except Exception as error:  # However strange a file is, it must not end a run.
             raise undecodable(error) from error

@@ -11,15 +11,17 @@ import numpy as np
 from av.container import InputContainer
 
 from erf_tfd.clock import FRAME_RATE_HZ
-from erf_tfd.errors import MediaError
+from erf_tfd.errors import MediaError, loading
+from erf_tfd.media.colours import has_rare_matrix
 from erf_tfd.media.timeline import TimedFrame, timed_frames
 
-BT_2020 = (9, 10)
-"""As FFmpeg numbers colour spaces."""
+BT_2020 = 9
+"""As FFmpeg numbers colour matrices."""
 
 
 def decord_frames(container: InputContainer, stream: Any) -> Iterator[TimedFrame]:
-    import decord
+    with loading("decord", "reinstall it, or unset ERF_TFD_READER"):
+        import decord
 
     if not (spans := [_span(timed) for timed in timed_frames(container, stream)]):
         return
@@ -42,8 +44,8 @@ def _span(timed: TimedFrame) -> tuple[float, float]:
         raise _refusal("the picture is damaged")
     if "DISPLAYMATRIX" in timed.frame.side_data:
         raise _refusal("the picture is stored turned or mirrored")
-    if timed.frame.colorspace in BT_2020:
-        raise _refusal("it does not know the colours of BT.2020")
+    if timed.frame.colorspace == BT_2020 or has_rare_matrix(timed.frame):
+        raise _refusal("it does not know the colours of BT.2020, YCgCo or ICtCp")
     return timed.start_seconds, timed.end_seconds
 
 

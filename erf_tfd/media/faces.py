@@ -3,12 +3,15 @@
 import os
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from threading import Lock
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
+
+from erf_tfd.errors import loading
 
 SMALLEST_FACE_PIXELS = 28
 """Near the cascade's own window of 20 pixels, leaves and wire pass for faces."""
@@ -74,7 +77,15 @@ def _search(picture: np.ndarray, smallest: float, largest: float) -> Box | None:
 
 @cache
 def _cascade() -> Any:
-    with patch.dict(os.environ):  # OpenCV would change it for every later child process.
-        import cv2.data
+    remedy = 'uninstall every OpenCV package, then pip install "opencv-python-headless<5"'
+    with loading("OpenCV's face cascade", remedy):
+        with patch.dict(os.environ):  # OpenCV would change it for every later child process.
+            import cv2.data
 
-    return cv2.CascadeClassifier(f"{cv2.data.haarcascades}/haarcascade_frontalface_alt.xml")
+        path = Path(cv2.data.haarcascades, "haarcascade_frontalface_alt.xml")
+        # Given the path, it would take a missing file for a cascade that is empty.
+        flags = cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY
+        stored, cascade = cv2.FileStorage(path.read_text("utf-8"), flags), cv2.CascadeClassifier()
+        if not cascade.read(stored.getFirstTopLevelNode()):
+            raise ValueError(f"{path} is damaged")
+    return cascade

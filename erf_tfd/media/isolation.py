@@ -15,7 +15,7 @@ from queue import Empty, SimpleQueue
 from threading import Event, Thread
 from typing import IO, Any, TypeVar
 
-from erf_tfd.errors import DecoderLost, ErfTfdError, MediaError, Stopped, undecodable
+from erf_tfd.errors import DecoderLost, ErfTfdError, Stopped, undecodable
 from erf_tfd.media.blocks import Block, Stream, windows
 
 if sys.platform == "linux":
@@ -152,7 +152,7 @@ def serve() -> None:
                 if request := requests.get():
                     items = request[0](*request[1])
                 reply = next(items)
-            except (StopIteration, MediaError) as end:
+            except (StopIteration, ErfTfdError) as end:
                 reply = end
             except Exception as error:
                 reply = undecodable(error)
