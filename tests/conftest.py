@@ -39,6 +39,12 @@ def prefect_api(isolated_services, tmp_path_factory):
     ):
         patch.setenv("PREFECT_API_URL", str(client.base_url).rstrip("/"))
         yield client
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        # Prefect would send its last batches at exit, when the server is gone.
+        APILogWorker.drain_all()
+        EventsWorker.drain_all()
 
 
 @pytest.fixture
