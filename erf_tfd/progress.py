@@ -25,7 +25,7 @@ def progress(
     A lesser step is `quiet_if_brief`: it leaves no bar behind, and logs nothing if it ends soon.
     """
     bar = Progress(
-        SpinnerColumn(finished_text="✓"),
+        SpinnerColumn("line") if console.options.ascii_only else SpinnerColumn(finished_text="✓"),
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=20),
         TimeElapsedColumn(),

@@ -1,11 +1,15 @@
 """The command line: arguments and exit codes. Each command imports only what it needs."""
 
+import io
 import os
 import sys
+import warnings
+from typing import Annotated
 
 import typer
 
 from erf_tfd.cli import cache, models, scoring
+from erf_tfd.cli.options import StrictCommand
 from erf_tfd.cli.steps import EXIT_ERROR, EXIT_WRONG_CALL
 from erf_tfd.errors import ErfTfdError, UsageError
 
@@ -24,6 +28,7 @@ COMMANDS = {
     scoring.extract: "Cache videos' features, without scoring them.",
     scoring.schedule: "Score what is new at set times.",
 }
+CACHE_COMMANDS = (cache.info, cache.prune)
 
 app = typer.Typer(
     help=HELP,
@@ -35,16 +40,36 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command, summary in COMMANDS.items():
-    app.command(short_help=summary)(command)  # type: ignore[type-var]
+    app.command(short_help=summary, cls=StrictCommand)(command)  # type: ignore[type-var]
 
 cache_app = typer.Typer(help="Look after a feature cache.", no_args_is_help=True)
-cache_app.command()(cache.info)
-cache_app.command()(cache.prune)
+for command in CACHE_COMMANDS:
+    cache_app.command(cls=StrictCommand)(command)  # type: ignore[type-var]
 app.add_typer(cache_app, name="cache")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"erf-tfd {version('erf-tfd')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _take_general_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Declare the options that come before a command. Their callbacks do the work."""
+
+
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a file name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Errors are reported here, in one line. A Prefect server still gets the whole log.
+    warnings.filterwarnings("ignore", "Failed to create the Prefect home directory")
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180")

@@ -1,9 +1,23 @@
 """The arguments and options that several commands take."""
 
+from collections import Counter
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
+from typer.core import TyperCommand, TyperOption
+
+
+class StrictCommand(TyperCommand):
+    """Refuses a second value for an option that takes one. Typer would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args([*args])
+        for option, count in Counter(given).items():
+            single = isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+            if single and count > 1:
+                ctx.fail(f"{option.opts[0]} takes one value, but is given {count} times.")
+        return super().parse_args(ctx, args)
 
 
 class Export(StrEnum):

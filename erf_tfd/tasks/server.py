@@ -1,4 +1,4 @@
-"""Prefect's temporary server, which takes as long to start as torch does to import."""
+"""Check the user's Prefect server, or start a temporary one while torch is imported."""
 
 import subprocess
 import sys
@@ -8,10 +8,15 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
+from tempfile import TemporaryFile
 from threading import Thread
 from typing import Any
 
+from prefect import get_client
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+from erf_tfd.errors import ErfTfdError, reason
+from erf_tfd.storage import without_credentials
 
 NEEDED_SOON = ("transformers", "transformers.activations", "transformers.modeling_utils")
 
@@ -22,7 +27,21 @@ def start_server() -> Future[str] | None:
     return _start_once() if not settings.api.url and settings.server.ephemeral.enabled else None
 
 
+def require_server() -> None:
+    """Raise an error if the user has named a server that does not answer."""
+    if not (url := get_current_settings().api.url):
+        return
+    with get_client(sync_client=True) as client:
+        if problem := client.api_healthcheck():
+            cause = reason(problem).replace(url, shown := without_credentials(url)).splitlines()[0]
+            raise ErfTfdError(
+                f"the Prefect server at {shown} does not answer ({cause}): start it, or correct "
+                "or unset PREFECT_API_URL"
+            )
+
+
 def wait_for_server() -> None:
+    require_server()
     if starting := start_server():
         for name in NEEDED_SOON:
             if not starting.done():
@@ -42,6 +61,7 @@ def sharing_the_server() -> Iterator[None]:
 def _start_once() -> Future[str]:
     from prefect.server.api.server import SubprocessASGIServer
 
+    _require_home()
     server, url = SubprocessASGIServer(), Future[str]()
 
     def start() -> None:
@@ -55,6 +75,19 @@ def _start_once() -> Future[str]:
     Thread(target=start, daemon=True).start()
     Thread(target=_guard, args=[server], daemon=True).start()
     return url
+
+
+def _require_home() -> None:
+    """Check that the server can write its database. Prefect would restart it without end."""
+    home = get_current_settings().home
+    try:
+        home.mkdir(0o700, parents=True, exist_ok=True)
+        TemporaryFile(dir=home).close()
+    except OSError as error:
+        raise ErfTfdError(
+            f"Prefect cannot keep its database in {home} ({reason(error)}): set PREFECT_HOME to a "
+            "folder that can be written"
+        ) from error
 
 
 def _guard(server: Any) -> None:
