@@ -40,7 +40,7 @@ def write_dataset(root: Path, n_clips: int) -> None:
     (clip := root / "clip.mp4").write_bytes(encode_mp4(*make_streams({}, speech()[32_000:37_120])))
     encoders = start.from_folder(SHIPPED_MODEL, None).encoders
     features = {m: encoder.extract(Source(UPath(clip))) for m, encoder in encoders.items()}
-    caches = Extractor(encoders.values(), UPath(root / "cache")).caches
+    extractor = Extractor(encoders.values(), UPath(root / "cache"))
     for split, size in (("train", n_clips), ("val", SHARD_VIDEOS)):
         files = [f"{number // SHARD_VIDEOS}/{number:032}.mp4" for number in range(size)]
         label = {"modify_type": "both_modified", "fake_segments": [[0.08, 0.24]]}
@@ -51,8 +51,13 @@ def write_dataset(root: Path, n_clips: int) -> None:
             paths[0].parent.mkdir(parents=True)
             for path in paths:
                 path.symlink_to(clip)
-            for modality, cache in caches.items():
-                sources = (Source(UPath(path), face="whole").stamped() for path in paths)
+            # Made-up digests, since the links' true one would give them all a single entry.
+            sources = [
+                Source(UPath(path), face="whole", digest=split + path.stem).stamped()
+                for path in paths
+            ]
+            extractor.memo.note(sources)
+            for modality, cache in extractor.caches.items():
                 headings = (Heading(cache.key(s), str(s.path), s.stamp) for s in sources)
                 cache.put([Entry(heading, features[modality]) for heading in headings])
 

@@ -28,6 +28,9 @@ class Stamp(NamedTuple):
 
     n_bytes: int
     version: str
+    """Its modification time, or its ETag."""
+    changed: str = ""
+    """Its inode's change time, which `cp -p` and `rsync -t` cannot set back."""
 
 
 def locate(location: Location) -> UPath:
@@ -94,11 +97,12 @@ def read_stamp(path: UPath | str) -> Stamp | None:
         status = os.stat(str(path))  # noqa: PTH116
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return Stamp(status.st_size, str(status.st_mtime))
+    return Stamp(status.st_size, str(status.st_mtime), str(status.st_ctime_ns))
 
 
 def stamp_of(info: dict[str, Any]) -> Stamp:
-    return Stamp(info["size"], str(info.get("ETag") or info.get("mtime")).strip('"'))
+    version = str(info.get("ETag") or info.get("mtime")).strip('"')
+    return Stamp(info["size"], version, str(info.get("created", "")))
 
 
 @contextmanager
@@ -129,6 +133,17 @@ def _replace(path: UPath, content: bytes | memoryview) -> None:
         draft.replace(str(path))
     finally:
         draft.unlink(missing_ok=True)
+
+
+def move(path: UPath, target: UPath) -> None:
+    """Replace `target` in one step. Not `rename`, which in a bucket takes names for patterns."""
+    with writing(target):
+        if is_local(path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            Path(str(path)).replace(str(target))
+        else:
+            path.fs.cp_file(path.path, target.path)
+            remove(path)
 
 
 def remove(path: UPath) -> None:

@@ -1,35 +1,40 @@
 """One encoder's features: a folder of shards that are written once and never changed."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 from threading import Lock
 
-import pyarrow as pa
 from upath import UPath
 
 from erf_tfd.clock import Modality
-from erf_tfd.feature_cache.keys import feature_key
-from erf_tfd.feature_cache.shards import Entry, read_keys, read_row, write_shard
+from erf_tfd.feature_cache.keys import feature_key, is_of_version_1, version_1_feature_key
+from erf_tfd.feature_cache.memo import Memo
+from erf_tfd.feature_cache.shards import (
+    UNREADABLE,
+    Entry,
+    list_shards,
+    read_keys,
+    read_row,
+    write_shard,
+)
 from erf_tfd.features import Features
 from erf_tfd.media.source import Source
 from erf_tfd.parallel import in_threads
-from erf_tfd.storage import N_READERS, RANDOM_NAME, list_folder
-
-# What a damaged or vanished shard raises. Its entries are then simply extracted again.
-UNREADABLE = (pa.ArrowException, OSError, ValueError, LookupError)
+from erf_tfd.storage import N_READERS
 
 
 def folder_name(modality: Modality, encoder_fingerprint: str) -> str:
     return f"{modality}-{encoder_fingerprint}"
 
 
-def list_shards(folder: UPath) -> list[UPath]:
-    return list_folder(folder, f"{RANDOM_NAME}.parquet")
-
-
 class FeatureCache:
-    def __init__(self, root: UPath, modality: Modality, encoder_fingerprint: str) -> None:
+    def __init__(
+        self, root: UPath, modality: Modality, encoder_fingerprint: str, memo: Memo
+    ) -> None:
+        self._memo, self._has_version_1 = memo, False
         self._modality, self._fingerprint = modality, encoder_fingerprint
         self._folder = root / folder_name(modality, encoder_fingerprint)
         # With no name, the index spills to a temporary file: a million keys take no more memory.
@@ -42,20 +47,38 @@ class FeatureCache:
     def key(self, source: Source) -> str:
         return feature_key(source, self._modality, self._fingerprint)
 
-    def __contains__(self, key: str) -> bool:
-        return bool(self._find(key))
+    def has(self, source: Source) -> bool:
+        return any(map(self._find, self._keys(source)))
 
-    def get(self, key: str) -> Features | None:
-        for shard, row in self._find(key):
-            with suppress(*UNREADABLE):
-                return read_row(self._folder / shard, row, key)
+    def has_from_version_1(self, source: Source) -> bool:
+        return bool(self._find(version_1_feature_key(source, self._modality, self._fingerprint)))
+
+    def get(self, source: Source) -> Features | None:
+        for key in self._keys(source):
+            for shard, row in self._find(key):
+                with suppress(*UNREADABLE):
+                    return read_row(self._folder / shard, row, key)
         return None
+
+    def _keys(self, source: Source) -> Iterator[str]:
+        """Its own key, and then those that version 1 would have given the same content."""
+        yield self.key(source)
+        if not self._has_version_1:
+            return
+        is_new = not self._memo.latest(str(source.path))
+        for first in chain([source] * is_new, self._memo.first_sightings(source.digest)):
+            if self._modality == "visual" or first.content == source.content:
+                first = replace(
+                    first, face=source.face, reader=source.reader, filters=source.filters
+                )
+                yield version_1_feature_key(first, self._modality, self._fingerprint)
 
     def put(self, entries: Sequence[Entry]) -> None:
         if entries:
             self._index(write_shard(self._folder, entries), [e.heading.key for e in entries])
 
     def _index(self, shard: UPath, keys: list[str]) -> None:
+        self._has_version_1 |= any(map(is_of_version_1, keys))
         places = [(key, shard.name, row) for row, key in enumerate(keys)]
         with self._lock, self._places:
             self._places.executemany("INSERT INTO places VALUES (?, ?, ?)", places)

@@ -1,25 +1,71 @@
-"""A key names everything that a stream's features depend on, so that no entry can be stale."""
+"""Every key of the cache and the journal. A key names all that its entry depends on."""
 
 import hashlib
-
-from upath import UPath
+from importlib.metadata import version
 
 from erf_tfd.clock import Modality
 from erf_tfd.media.source import Source
-from erf_tfd.storage import Stamp
 
 EXTRACTION_VERSION = 4
 """Raise it with any change to decoding, face tracking or an encoder's code that moves features."""
+RELEASE = version("erf-tfd")
 
 
 def feature_key(source: Source, modality: Modality, encoder_fingerprint: str) -> str:
-    source = source.stamped()
-    sidecar = source.sidecar and _identity(source.sidecar, source.sidecar_stamp)
+    """`<content>-<how it is read>`, and then `-<augmentation>` if it has one."""
+    assert source.digest
+    particular = source.view if modality == "visual" else source.sidecar_digest
+    reading = _hash(EXTRACTION_VERSION, modality, encoder_fingerprint, particular)
+    return f"{source.digest}-{reading}" + (f"-{_hash(*source.filters)}" if source.filters else "")
+
+
+def without_augmentation(key: str) -> str:
+    return "-".join(key.split("-")[:2])
+
+
+def scoring_key(source: Source, model_id: str) -> str:
+    """All that decides a video's result, but for its content."""
+    return _hash(model_id, RELEASE, EXTRACTION_VERSION, source.view)
+
+
+def file_key(source: Source) -> str:
+    """It stays the same while the files do, and takes no reading."""
+    return _hash(str(source.path), source.sidecar and source.sidecar.name, *source.stamps)
+
+
+# Version 1 knew a file by its path, its size and its modification time or ETag.
+
+
+def is_of_version_1(key: str) -> bool:
+    return "-" not in key
+
+
+def can_take_over_version_1() -> bool:
+    return EXTRACTION_VERSION == 4
+
+
+def version_1_feature_key(source: Source, modality: Modality, encoder_fingerprint: str) -> str:
+    own, sidecar = (
+        path and (str(path), *(stamp or ())[:2])
+        for path, stamp in zip((source.path, source.sidecar), source.stamps, strict=True)
+    )
     particular = source.view if modality == "visual" else sidecar
-    own = _identity(source.path, source.stamp)
     parts = (EXTRACTION_VERSION, modality, encoder_fingerprint, own, particular, *source.filters)
+    return _hash(*parts)
+
+
+def version_1_result_key(source: Source, model_id: str) -> str:
+    stamp, sidecar_stamp = (
+        s and _Verbatim(f"Stamp(n_bytes={s.n_bytes}, version={s.version!r})") for s in source.stamps
+    )
+    sidecar = source.sidecar and (source.sidecar.name, sidecar_stamp)
+    scorer = (model_id, "0.1.0", EXTRACTION_VERSION)
+    return _hash(scorer, str(source.path), stamp, sidecar, source.view)
+
+
+class _Verbatim(str):
+    __repr__ = str.__str__
+
+
+def _hash(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
-
-
-def _identity(path: UPath, stamp: Stamp | None) -> tuple[object, ...]:
-    return str(path), *(stamp or ())

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from erf_tfd.features import Features
-from erf_tfd.storage import Stamp, write_atomically
+from erf_tfd.storage import RANDOM_NAME, Stamp, list_folder, write_atomically
 
 FORMAT_METADATA = {b"erf_tfd.feature_format": b"1"}
 KEYS_METADATA = b"erf_tfd.keys"
@@ -28,6 +28,8 @@ SCHEMA = pa.schema(
         ("features", pa.large_list(pa.float16())),
     ]
 )
+UNREADABLE = (pa.ArrowException, OSError, ValueError, LookupError)
+"""What a damaged or vanished shard raises. Its entries are then simply extracted again."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Heading:
 class Entry:
     heading: Heading
     features: Features
+
+
+def list_shards(folder: UPath) -> list[UPath]:
+    return list_folder(folder, f"{RANDOM_NAME}.parquet")
 
 
 def write_shard(folder: UPath, entries: Sequence[Entry]) -> UPath:

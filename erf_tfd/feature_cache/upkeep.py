@@ -2,17 +2,20 @@
 
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
+from typing import cast
 
 from upath import UPath
 
-from erf_tfd.clock import MODALITIES
-from erf_tfd.datasets.inventory import Inventory
-from erf_tfd.feature_cache.cache import UNREADABLE, list_shards
-from erf_tfd.feature_cache.shards import Heading, copy_rows, read_headings
+from erf_tfd.clock import MODALITIES, Modality
+from erf_tfd.feature_cache import memo
+from erf_tfd.feature_cache.liveness import Liveness
+from erf_tfd.feature_cache.memo import Sighting
+from erf_tfd.feature_cache.shards import UNREADABLE, Heading, copy_rows, list_shards, read_headings
 from erf_tfd.parallel import in_threads
-from erf_tfd.storage import N_READERS, RANDOM_NAME, is_local, list_folder, locate, remove
+from erf_tfd.storage import N_READERS, RANDOM_NAME, is_local, list_folder, remove
 
 FOLDER_NAME = re.compile(rf"({'|'.join(MODALITIES)})-[0-9a-f]{{16}}")
 DRAFT_AGE_SECONDS = 3600
@@ -25,12 +28,12 @@ class Waste:
     cause: str
     n_bytes: int
     n_orphans: int = 0
-    kept_rows: tuple[int, ...] = ()
-    """With any, the shard is written again without the rest."""
+    rewrite: Callable[[], None] | None = None
+    """Writes the rows that are kept to a new file."""
 
     def remove(self) -> None:
-        if self.kept_rows:
-            copy_rows(self.path, self.kept_rows)
+        if self.rewrite:
+            self.rewrite()
         remove(self.path)
 
 
@@ -45,22 +48,29 @@ class Folder:
 def inspect(root: UPath, in_use: Collection[str] | None = None) -> list[Folder]:
     """With `in_use`, the folders of all other encoders are waste too."""
     folders = sorted((p for p in root.iterdir() if FOLDER_NAME.fullmatch(p.name)), key=str)
-    inventory = Inventory([])
-    return [_inspect(path, inventory, in_use is None or path.name in in_use) for path in folders]
+    paths = list_shards(root / memo.FOLDER)
+    files = dict(zip(paths, in_threads(memo.read_sightings, paths, N_READERS), strict=True))
+    liveness = Liveness([sighting for sightings in files.values() for sighting in sightings])
+    found = [_inspect(path, liveness, in_use is None or path.name in in_use) for path in folders]
+    return [*found, _inspect_memo(files, liveness)] if files else found
 
 
-def _inspect(path: UPath, inventory: Inventory, is_used: bool) -> Folder:
-    folder, shards, keys, videos = Folder(path.name), list_shards(path), set(), set()
+def _inspect(path: UPath, liveness: Liveness, is_used: bool) -> Folder:
+    folder, keys, videos = Folder(path.name), set(), set()
+    modality, _, fingerprint = path.name.partition("-")
+    statuses = {shard: shard.stat() for shard in list_shards(path)}
+    shards = sorted(statuses, key=lambda shard: -statuses[shard].st_mtime)
     for shard, headings in zip(shards, in_threads(_read, shards, N_READERS), strict=True):
         if headings == []:
             continue
-        folder.n_bytes += (n_bytes := shard.stat().st_size)
+        folder.n_bytes += (n_bytes := statuses[shard].st_size)
         if headings is None:
             folder.waste.append(Waste(shard, "damaged", n_bytes))
             continue
         kept = []
         for row, heading in enumerate(headings):
-            if heading.key not in keys and _is_current(heading, inventory):
+            is_live = liveness.is_live(heading, cast(Modality, modality), fingerprint)
+            if is_live and heading.key not in keys:
                 keys.add(heading.key)
                 videos.add(heading.source)
                 kept.append(row)
@@ -69,7 +79,8 @@ def _inspect(path: UPath, inventory: Inventory, is_used: bool) -> Folder:
         elif n_orphans := len(headings) - len(kept):
             cause = f"{n_orphans} of {len(headings)} rows are orphans"
             share = n_bytes * n_orphans // len(headings)
-            folder.waste.append(Waste(shard, cause, share, n_orphans, tuple(kept)))
+            rewrite = partial(copy_rows, shard, kept) if kept else None
+            folder.waste.append(Waste(shard, cause, share, n_orphans, rewrite))
     folder.n_videos = len(videos)
     for draft in list_folder(path, f".{RANDOM_NAME}.draft") if is_local(path) else ():
         if (status := draft.stat()).st_mtime < time.time() - DRAFT_AGE_SECONDS:
@@ -86,7 +97,16 @@ def _read(shard: UPath) -> list[Heading] | None:
         return None if b"PAR1".startswith(content[:4]) else []
 
 
-def _is_current(heading: Heading, inventory: Inventory) -> bool:
-    if "\\x" in heading.source:  # The name was not UTF-8, and its escapes name no file.
-        return True
-    return inventory.stamp(locate(heading.source)) == heading.stamp
+def _inspect_memo(files: dict[UPath, list[Sighting]], liveness: Liveness) -> Folder:
+    folder, videos = Folder(memo.FOLDER), set()
+    for path, sightings in files.items():
+        folder.n_bytes += (n_bytes := path.stat().st_size)
+        kept = [sighting for sighting in sightings if liveness.needs(sighting)]
+        videos |= {sighting.source for sighting in kept}
+        if n_orphans := len(sightings) - len(kept):
+            cause = f"{n_orphans} of {len(sightings)} digests are out of date"
+            rewrite = partial(memo.write_sightings, path.parent, kept) if kept else None
+            share = n_bytes * n_orphans // len(sightings)
+            folder.waste.append(Waste(path, cause, share, n_orphans, rewrite))
+    folder.n_videos = len(videos)
+    return folder

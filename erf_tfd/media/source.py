@@ -16,11 +16,12 @@ from erf_tfd.storage import STORAGE_ERRORS, Stamp, read_stamp
 
 FaceMode = Literal["auto", "whole", "track"]
 Filter = Callable[[Modality, Iterable[Block]], Iterable[Block]]
+READERS = ("pyav", "decord")
 
 
 @cache
 def _checked(reader: str) -> str:
-    if reader not in ("pyav", "decord"):
+    if reader not in READERS:
         raise UsageError(f"ERF_TFD_READER is pyav or decord, not {reader!r}")
     if reader == "decord" and not find_spec("decord"):
         raise UsageError('decord is an extra: run pip install ".[decord]" in the checkout')
@@ -36,10 +37,13 @@ class Source:
     filters: tuple[Filter, ...] = ()
     """What training does to the decoded streams. Their reprs enter the cache's key."""
     stamp: Stamp | None = None
-    """As it was listed. A file that changes after that, or while it is read, is read again."""
+    """As it was listed."""
     sidecar_stamp: Stamp | None = None
     reader: str = field(default_factory=lambda: _checked(os.getenv("ERF_TFD_READER") or "pyav"))
     """What decodes its frames."""
+    digest: str | None = None
+    """The file's SHA-256, once it is known."""
+    sidecar_digest: str | None = None
 
     def __post_init__(self) -> None:
         if self.face not in get_args(FaceMode):
@@ -50,9 +54,18 @@ class Source:
         """All that decides its frames, but for the file itself."""
         return f"{self.face} {self.reader}"
 
+    @property
+    def stamps(self) -> tuple[Stamp | None, Stamp | None]:
+        return self.stamp, self.sidecar_stamp
+
+    @property
+    def content(self) -> tuple[str | None, str | None]:
+        return self.digest, self.sidecar_digest
+
     def stamped(self) -> "Source":
-        if self.stamp:
-            return self
+        return self if self.stamp else self.restamped()
+
+    def restamped(self) -> "Source":
         try:
             if not (stamp := read_stamp(self.path)):
                 raise FileNotFoundError("No such file or directory")

@@ -32,7 +32,7 @@ def run_shards(
         return outcomes, {}
     worker = Worker(job, detector)
     if job.cache:
-        missing = [video.source for video in videos if not worker.extractor.has(video.source)]
+        missing = [video.source for video in videos if worker.extractor.needs_space(video.source)]
         require_space_for(missing, worker.extractor.bytes_per_frame(), job.cache)
     shards = plan_shards(videos, lambda video: video.source)
     with (

@@ -61,7 +61,7 @@ class Job:
 class Worker:
     def __init__(self, job: Job, detector: Detector) -> None:
         self.job, self.detector, self.stop = job, detector, Event()
-        self.extractor = Extractor(detector.model.encoders.values(), job.cache)
+        self.extractor = Extractor(detector.model.encoders.values(), job.cache, bool(job.journal))
 
     def run(self, videos: Sequence[Video]) -> Finished:
         stopwatch = TaskStopwatch(self.stop)
@@ -74,7 +74,7 @@ class Worker:
             error = extraction.error
             result = Result() if error else next(scored, Result())
             outcome = Outcome(
-                video,
+                replace(video, source=extraction.source),
                 replace(result, frame_scores=None),  # In full, they would add up.
                 printable(str(error)) if error else None,
                 extraction.fresh,

@@ -65,7 +65,8 @@ class CacheReader(Reader):
         """Cache what is not cached yet."""
         own = range(len(examples))[processes.own_share()]
         missing = [index for index in own if not self._extractor.has(examples[index].source)]
-        n_frames = int(examples.n_frames[missing].sum()) * processes.n_processes()
+        new = [index for index in missing if self._extractor.needs_space(examples[index].source)]
+        n_frames = int(examples.n_frames[new].sum()) * processes.n_processes()
         require_space(n_frames * sum(self._extractor.bytes_per_frame().values()), self._root)
         shards = plan_shards(missing, lambda index: examples[index].source)
         failures = []
@@ -99,6 +100,6 @@ class _AdaptingExtractor(Extractor):
     def _derive(self, encoder: Encoder, source: Source) -> Features | None:
         if isinstance(encoder, TrainedEncoder):
             cache = self._wide[encoder.modality]
-            if wide := cache.get(cache.key(source)):
+            if wide := cache.get(source):
                 return encoder.adapt(wide)
         return None

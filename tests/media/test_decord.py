@@ -57,9 +57,9 @@ def test_a_damaged_picture_is_refused(sample, tmp_path):
 
 
 def test_one_variable_chooses_the_reader_and_its_own_cache_entries(sample, monkeypatch):
-    default = Source(path := UPath(sample / "forged.mp4"))
+    default = Source(path := UPath(sample / "forged.mp4"), digest="0")
     monkeypatch.setenv("ERF_TFD_READER", "decord")
-    assert feature_key(Source(path), "visual", "") != feature_key(default, "visual", "")
+    assert feature_key(Source(path, digest="0"), "visual", "") != feature_key(default, "visual", "")
     monkeypatch.setenv("ERF_TFD_READER", "opencv")
     with pytest.raises(UsageError, match="pyav or decord, not 'opencv'"):
         Source(path)
