@@ -22,6 +22,7 @@ from upath import UPath
 
 from erf_tfd import load_model
 from erf_tfd.datasets.inputs import list_videos
+from erf_tfd.outputs.history import History
 from erf_tfd.outputs.journal import Journal
 from erf_tfd.outputs.submission import read_predictions
 from erf_tfd.report.thumbnails import MOST_VIDEOS
@@ -54,7 +55,7 @@ def many(videos: int = 100_000) -> None:
         [clip] = write_clips(Path(scratch, "one"), 1, [MEAN_CLIP_SECONDS])
         measure(clip, first := Path(scratch, "first"))
         model_id, rng = load_model().model.identify(), np.random.default_rng(0)
-        [outcome] = Journal(UPath(first), model_id).read(list_videos([clip]))
+        [outcome] = History(Journal(UPath(first), model_id)).recall(list_videos([clip]))
         for n_videos in (videos // 10, videos):
             (folder := Path(scratch, f"videos-{n_videos}")).mkdir()
             for number in range(n_videos):

@@ -36,6 +36,13 @@ def reason(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
+def foreign_file(path: object) -> UsageError:
+    return UsageError(
+        f"{path} would be replaced, but erf-tfd did not write it, or it was changed since: move "
+        "it away, or name another folder"
+    )
+
+
 def unreachable(error: Exception) -> PassingError:
     return PassingError(f"the file cannot be read: {reason(error)}")
 

@@ -79,6 +79,12 @@ def is_s3(path: UPath) -> bool:
     return path.protocol in ("s3", "s3a")
 
 
+def with_read_ahead(path: UPath) -> UPath:
+    """Buffer a bucket's file. The decoder reads 32 kB at a time, and each would be a request."""
+    buffered: dict[str, Any] = {"default_cache_type": "readahead", "default_block_size": 2**21}
+    return UPath(path, **dict(path.storage_options) | buffered) if is_s3(path) else path
+
+
 def list_folder(folder: UPath, pattern: str) -> list[UPath]:
     """Not `glob`, which in a bucket takes the folder's own name for a pattern too."""
     try:
@@ -168,8 +174,12 @@ def locate_existing(location: Location) -> UPath:
     return path
 
 
+def locate_cache(choice: Location | None, out: UPath) -> UPath | None:
+    return None if choice == "none" else locate(choice or out / "cache")
+
+
 def prepare_cache(choice: Location | None, out: UPath) -> UPath | None:
-    return None if choice == "none" else prepare_folder(choice or out / "cache")
+    return (cache := locate_cache(choice, out)) and prepare_folder(cache)
 
 
 def prepare_folder(location: Location) -> UPath:

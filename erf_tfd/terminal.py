@@ -7,6 +7,7 @@ import pandas as pd
 from erf_tfd.false_alarms import Threshold
 from erf_tfd.feature_cache.upkeep import Folder, Waste
 from erf_tfd.outputs.run import Summary, Suspect
+from erf_tfd.outputs.tables import SKIPPED_FILE
 from erf_tfd.progress import inert
 from erf_tfd.report.page import REPORT_FILE
 
@@ -33,6 +34,17 @@ def print_summary(summary: Summary, folder: str) -> None:
         print(f"  failed  {inert(video)}: {inert(cause)}")
     if n_unlisted := counts.failed - len(summary.failures):
         print(f"  and {n_unlisted} more")
+    if counts.removed:
+        print(
+            f"{counts.removed} removed: no longer among the inputs, or not there. Their results "
+            "are kept until you pass --drop-removed."
+        )
+    if counts.skipped:
+        print(f"{counts.skipped} other {'file' if counts.skipped == 1 else 'files'} skipped:")
+    for path, reason in summary.skipped.items():
+        print(f"  skipped  {inert(path)}: {inert(reason)}")
+    if n_unlisted := counts.skipped - len(summary.skipped):
+        print(f"  and {n_unlisted} more" + f", in {SKIPPED_FILE}" * (SKIPPED_FILE in summary.files))
     if summary.verdicts:
         print("Verdicts:", ", ".join(f"{n} {verdict}" for verdict, n in summary.verdicts.items()))
     if summary.suspects:

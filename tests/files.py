@@ -1,5 +1,7 @@
 """Small media files with a known answer: a flash and a beep, from 1.0 to 1.4 s of two seconds."""
 
+import os
+from contextlib import contextmanager
 from fractions import Fraction
 
 import av
@@ -86,3 +88,12 @@ def find_beep(sound):
     samples = abs(sound.values.ravel())
     loud = np.flatnonzero(samples > 0.3 * samples.max())
     return loud[0] / 16_000, loud[-1] / 16_000
+
+
+@contextmanager
+def keeping_the_date(path):
+    """Around a change of the file that leaves its size and time, as `rsync -t` does."""
+    before = path.stat()
+    yield
+    os.utime(str(path), ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size

@@ -6,8 +6,11 @@ import pytest
 import soundfile
 from upath import UPath
 
+from erf_tfd import UsageError
 from erf_tfd.datasets.inputs import list_videos
-from erf_tfd.outputs.exports import without_exports, write_exports
+from erf_tfd.datasets.sifting import Sifter
+from erf_tfd.outputs.exports import require_own_exports, write_exports
+from erf_tfd.outputs.own_files import own_files
 from tests.outcomes import make_outcome
 
 SPANS = [("audio", 0.5, 2.5), ("visual", 1.0, 1.4), ("audio", 2.75, 3.0)]
@@ -39,7 +42,7 @@ def test_each_wav_file_has_exactly_its_segments_samples(tmp_path, noise):
     for name, expected in [(first, noise[8000:40_000]), (second, noise[44_000:])]:
         found, _ = soundfile.read(tmp_path / "flagged" / name, dtype="int16")
         np.testing.assert_allclose(found, expected, atol=1)
-    kept = without_exports(list_videos([tmp_path]), UPath(tmp_path))
+    kept = list_videos([tmp_path], sifter=Sifter(own_files(UPath(tmp_path), None)))
     assert [video.name for video in kept] == ["a.wav"]
 
 
@@ -69,6 +72,15 @@ def test_a_later_run_keeps_what_holds_and_removes_what_does_not(tmp_path, noise)
     outcomes = [replace(same, is_new=False), make_outcome(tmp_path / "a.wav", 0.1, name="b")]
     assert write_exports(out, outcomes, ["wav"]) == ["flagged/"]
     assert listing(folder) == ["a.flagged-0.500-2.500s.wav", "a.flagged.vtt", "my own.wav"]
+
+
+@pytest.mark.parametrize("name", ["a.wav.flagged.vtt", "a.wav.flagged-0.500-2.500s.wav"])
+def test_a_users_file_with_an_exports_name_is_refused(tmp_path, noise, name):
+    write_exports(out := UPath(tmp_path), [make_outcome(out / "a.wav", 0.9, SPANS)], ["vtt", "wav"])
+    require_own_exports(out)
+    (out / "flagged" / name).write_text("WEBVTT\n\n00:01.000 --> 00:02.000\nMy own words\n")
+    with pytest.raises(UsageError, match=f"{name} would be replaced"):
+        require_own_exports(out)
 
 
 def test_a_video_that_takes_over_a_name_gets_its_own_subtitles(tmp_path):

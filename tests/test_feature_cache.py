@@ -1,5 +1,6 @@
 import copy
 import os
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,10 @@ import soundfile
 from upath import UPath
 
 from erf_tfd.extraction import SHARD_VIDEOS, Extractor, plan_shards
+from erf_tfd.feature_cache.upkeep import inspect
 from erf_tfd.media.source import Source
 from erf_tfd.stages import Stopwatch
-from tests.files import beep, write_media
+from tests.files import beep, keeping_the_date, write_media
 
 
 @pytest.fixture
@@ -44,12 +46,44 @@ def test_each_change_extracts_only_what_it_touches(detector, source, tmp_path):
     assert extract(model, source, cache)[1] == set()
     model.visual.output[0].bias.data += 1
     assert extract(model, source, cache)[1] == {"visual"}
-    os.utime(source.sidecar, (1, 1))
-    assert extract(model, source, cache)[1] == {"audio"}
     os.utime(source.path, (1, 1))
+    assert extract(model, source, cache)[1] == set()
+    with keeping_the_date(source.sidecar):
+        soundfile.write(str(source.sidecar), beep(8000) / 2, 8000)
+    assert extract(model, source, cache)[1] == {"audio"}
+    with keeping_the_date(source.path):
+        source.path.write_bytes(source.path.read_bytes().replace(b"Lavf", b"lavf"))
     assert extract(model, source, cache)[1] == {"audio", "visual"}
     tracked, _ = extract(model, Source(source.path, source.sidecar, "track"), cache)
     assert not tracked["visual"].present.any()
+
+
+def test_a_copy_is_not_extracted_and_an_unchanged_file_is_not_read(
+    detector, source, tmp_path, monkeypatch
+):
+    extract(detector.model, source, cache := tmp_path / "cache")
+    names = {source.path: "b.mp4", source.sidecar: "b.wav"}
+    moved = Source(*(UPath(shutil.copy(str(p), tmp_path / n)) for p, n in names.items()), "whole")
+    assert extract(detector.model, moved, cache)[1] == set()
+    monkeypatch.setattr("erf_tfd.digests.iterate_apart", lambda *_, **__: pytest.fail("read"))
+    for unchanged in (source, moved):
+        features, encoded = extract(detector.model, unchanged, cache)
+        assert len(features) == 2 and not encoded
+
+
+@pytest.mark.parametrize("change", ["face", "upgrade"])
+def test_pruning_drops_superseded_rows(detector, source, tmp_path, monkeypatch, change):
+    extract(detector.model, source, cache := UPath(tmp_path / "cache"))
+    if change == "face":
+        source = Source(source.path, source.sidecar, "track")
+    else:
+        monkeypatch.setattr("erf_tfd.feature_cache.keys.EXTRACTION_VERSION", 99)
+    extract(detector.model, source, cache)
+    assert len(list(cache.glob("visual-*/*"))) == 2
+    for waste in (waste for folder in inspect(cache) for waste in folder.waste):
+        waste.remove()
+    assert [len(list(cache.glob(f"{m}-*/*"))) for m in ("audio", "visual")] == [1, 1]
+    assert extract(detector.model, source, cache)[1] == set()
 
 
 @pytest.mark.parametrize("damage", ["truncated", "overwritten"])

@@ -8,6 +8,8 @@ import pytest
 from tests.commands import run
 from tests.servers import wait_for
 
+OTHERS = {"removed": 0, "skipped": 1}
+
 
 @pytest.fixture(scope="module")
 def scored(sample, tmp_path_factory):
@@ -16,6 +18,7 @@ def scored(sample, tmp_path_factory):
     (videos / "empty.mp4").touch()
     (videos / "text.mp4").write_text("not a video")
     (videos / "cut.mp4").write_bytes((videos / "forged.mp4").read_bytes()[:20_000])
+    (videos / "README").write_text("Five files to score.")
     out = videos.with_name("out")
     return videos, out, run("score", videos, "--out", out, code=3)
 
@@ -25,7 +28,7 @@ def read_counts(out):
 
 
 def test_bad_files_fail_with_their_cause_and_the_others_are_scored(scored):
-    _, out, done = scored
+    videos, out, done = scored
     results = pd.read_parquet(out / "results.parquet").set_index("video")
     assert results.verdict[results.status == "ok"].to_dict() == {
         "forged.mp4": "fake",
@@ -39,9 +42,10 @@ def test_bad_files_fail_with_their_cause_and_the_others_are_scored(scored):
         ("cut.mp4", "truncated"),
     ]:
         assert cause in failed.error[name]
-    assert read_counts(out) == {"videos": 5, "extracted": 2, "cached": 0, "failed": 3}
+    assert read_counts(out) == {"videos": 5, "extracted": 2, "cached": 0, "failed": 3} | OTHERS
     assert pd.read_parquet(out / "segments.parquet").modality.tolist() == ["audio", "visual"]
     assert "Scoring: 5 of 5" in done.stderr and "1 fake, 1 real, 3 unknown" in done.stdout
+    assert f"skipped  {videos}/README: not video or sound" in done.stdout
 
 
 def test_the_submission_lists_every_input(scored):
@@ -49,7 +53,7 @@ def test_the_submission_lists_every_input(scored):
     with zipfile.ZipFile(out / "submission.zip") as archive:
         lines = dict(line.split(",") for line in archive.read("prediction.txt").decode().split())
         proposals = json.loads(archive.read("prediction.json"))
-    assert set(lines) == set(proposals) == {path.name for path in videos.iterdir()}
+    assert set(lines) == set(proposals) == {path.name for path in videos.glob("*.mp4")}
     assert float(lines["empty.mp4"]) == 0.5 and proposals["empty.mp4"][0][0] == 0
     for rows in proposals.values():
         assert [row[0] for row in rows] == sorted((row[0] for row in rows), reverse=True)
@@ -59,7 +63,7 @@ def test_the_submission_lists_every_input(scored):
 def test_a_second_run_extracts_nothing_and_gives_the_same(scored, tmp_path):
     videos, out, _ = scored
     run("score", videos, "--out", tmp_path, "--cache", out / "cache", "--workers", 1, code=3)
-    assert read_counts(tmp_path) == {"videos": 5, "extracted": 0, "cached": 2, "failed": 3}
+    assert read_counts(tmp_path) == {"videos": 5, "extracted": 0, "cached": 2, "failed": 3} | OTHERS
     for name in ("results.parquet", "segments.parquet"):
         tables = (
             pd.read_parquet(folder / name).drop(columns="scored_at", errors="ignore")

@@ -21,6 +21,11 @@ from erf_tfd.cli.options import (
 )
 from erf_tfd.cli.steps import finish, require, require_videos, start_up
 
+DropRemoved = Annotated[
+    bool,
+    Option("--drop-removed", help="Delete the results of videos that are no longer inputs."),
+]
+
 
 def score(
     inputs: Inputs,
@@ -44,6 +49,7 @@ def score(
         bool, Option("--retry-failed", help="Try again the videos that were unreadable before.")
     ] = False,
     export: Exports = None,
+    drop_removed: DropRemoved = False,
 ) -> None:
     """Score videos, and write a report, tables and a submission. A rerun scores only new files.
 
@@ -72,6 +78,7 @@ def score(
         dask=dask,
         retry_failed=retry_failed,
         export=export_names(export),
+        drop_removed=drop_removed,
     )
     finish(summary, out)
 
@@ -91,6 +98,7 @@ def schedule(
     workers: Workers = None,
     dask: Dask = None,
     export: Exports = None,
+    drop_removed: DropRemoved = False,
 ) -> None:
     """Score what is new at set times, through the Prefect server at PREFECT_API_URL.
 
@@ -116,6 +124,7 @@ def schedule(
         workers=workers,
         dask=dask,
         export=export_names(export),
+        drop_removed=drop_removed,
     )
 
 

@@ -33,12 +33,21 @@ def find_files(folder: UPath, suffixes: Collection[str] = MEDIA_SUFFIXES) -> lis
 
 def walk_files(folder: UPath, suffixes: Collection[str] = MEDIA_SUFFIXES) -> Iterator[UPath]:
     """The files at any depth. Hidden ones, such as macOS's `._clip.mp4`, are left out."""
-    found = _walk_locally(str(folder)) if is_local(folder) else folder.fs.find(folder.path)
     endings = tuple(suffixes)
-    for path in found:
-        name = path[len(folder.path) :].lstrip("/" + os.sep)
-        if name.lower().endswith(endings) and not re.search(r"(^|[/\\])\.", name):
+    for name in walk_names(folder):
+        if name.lower().endswith(endings) and not is_hidden(name):
             yield folder / name
+
+
+def walk_names(folder: UPath) -> Iterator[str]:
+    """Every file's path below the folder. A hidden local folder is named, and not entered."""
+    found = _walk_locally(str(folder)) if is_local(folder) else folder.fs.find(folder.path)
+    names = (path[len(folder.path) :].lstrip("/" + os.sep) for path in found)
+    return (name for name in names if name and not name.endswith("/"))  # A bucket's folder marks.
+
+
+def is_hidden(name: str) -> bool:
+    return bool(re.search(r"(^|[/\\])\.", name))
 
 
 def _walk_locally(folder: str) -> Iterator[str]:
@@ -54,6 +63,7 @@ def _walk_locally(folder: str) -> Iterator[str]:
             folders.clear()
             continue
         entered.add(place)
+        names += [name for name in folders if name.startswith(".")]
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from (f"{parent}{os.sep}{name}" for name in sorted(names))
 

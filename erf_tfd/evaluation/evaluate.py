@@ -13,7 +13,8 @@ from erf_tfd.errors import ErfTfdError, UsageError
 from erf_tfd.evaluation.breakdown import break_down
 from erf_tfd.evaluation.metrics import Metrics, measure
 from erf_tfd.evaluation.protocols import PROTOCOLS
-from erf_tfd.outputs.run import RUN_FILE
+from erf_tfd.locking import lock_folder
+from erf_tfd.outputs.folder import RUN_FILE
 from erf_tfd.outputs.submission import Prediction, read_predictions
 from erf_tfd.progress import console, inert, track
 from erf_tfd.report.evaluation import add_evaluation
@@ -62,7 +63,8 @@ def evaluate(
         metrics |= break_down(found, truth, column, PROTOCOLS[protocol], threshold)
     if (report := predictions / REPORT_FILE).is_file():
         try:
-            add_evaluation(report, predicted, {key: label for key, label in pairs if key}, overall)
+            with lock_folder(predictions):
+                add_evaluation(report, predicted, {k: label for k, label in pairs if k}, overall)
             console.print(inert(f"The curves and the true segments are in {report}"))
         except ErfTfdError as error:  # The figures are still wanted, as of a read-only folder.
             console.print(inert(f"The report stays as it was: {error}"))

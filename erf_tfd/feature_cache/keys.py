@@ -28,9 +28,19 @@ def scoring_key(source: Source, model_id: str) -> str:
     return _hash(model_id, RELEASE, EXTRACTION_VERSION, source.view)
 
 
+def result_key(source: Source, model_id: str) -> str:
+    """It stays the same while the files and the model do, and takes no reading."""
+    return _hash(model_id, RELEASE, EXTRACTION_VERSION, source.view, *_file(source))
+
+
 def file_key(source: Source) -> str:
     """It stays the same while the files do, and takes no reading."""
-    return _hash(str(source.path), source.sidecar and source.sidecar.name, *source.stamps)
+    return _hash(*_file(source))
+
+
+def _file(source: Source) -> tuple[object, ...]:
+    stamps = (part for stamp in source.stamps for part in stamp or ())
+    return str(source.path), source.sidecar and source.sidecar.name, *stamps
 
 
 # Version 1 knew a file by its path, its size and its modification time or ETag.

@@ -5,13 +5,15 @@ from pathlib import Path
 
 from erf_tfd.datasets.inputs import list_videos, locate_input
 from erf_tfd.datasets.layouts import labelled_fakes
+from erf_tfd.datasets.sifting import Sifter
 from erf_tfd.false_alarms import Threshold, choose_threshold, require_enough
 from erf_tfd.flows.definition import flow
 from erf_tfd.hardware import DeviceChoice
 from erf_tfd.media.source import FaceMode
 from erf_tfd.model.checkpoint import SETTINGS_FILE, WEIGHTS_FILE, check_replaceable, save_model
-from erf_tfd.outputs.run import Counts, Summary, list_failures
-from erf_tfd.storage import prepare_cache, prepare_folder
+from erf_tfd.outputs.own_files import own_files
+from erf_tfd.outputs.run import Summary
+from erf_tfd.storage import locate, locate_cache, prepare_cache, prepare_folder
 from erf_tfd.tasks.shards import run_shards
 from erf_tfd.tasks.worker import Job, ModelChoice
 
@@ -36,7 +38,12 @@ def calibrate(
 ) -> Calibrated:
     """Copy a model into `out`, with the threshold that flags `false_alarms` of such videos."""
     fakes = {path for given in genuine for path in labelled_fakes(locate_input(given))}
-    videos = [video for video in list_videos(genuine, None, face) if video.source.path not in fakes]
+    sifter = Sifter(own_files(None, locate_cache(cache, locate(out))))
+    videos = [
+        video
+        for video in list_videos(genuine, None, face, sifter)
+        if video.source.path not in fakes
+    ]
     require_enough(len(videos), false_alarms)
     choice = ModelChoice(model, device)
     detector, folder = choice.load(), prepare_folder(out)
@@ -49,7 +56,5 @@ def calibrate(
     former = detector.model.decision.threshold
     detector.model.set_threshold(threshold.value)
     save_model(detector.model, folder)
-    summary = Summary(
-        Counts.of(outcomes), list_failures(outcomes), files=[WEIGHTS_FILE, SETTINGS_FILE]
-    )
+    summary = Summary.of(outcomes, sifter.skipped, files=[WEIGHTS_FILE, SETTINGS_FILE])
     return Calibrated(summary, threshold, former)

@@ -15,6 +15,8 @@ from erf_tfd.media.timeline import check_packet_times
 from erf_tfd.media.truncation import MATROSKA, check_elements, check_header, check_index
 from erf_tfd.storage import STORAGE_ERRORS
 
+NO_PROTOCOLS = {"protocol_whitelist": "none"}
+"""With these options, a playlist cannot make FFmpeg open other files or URLs."""
 RESTARTING_FORMATS = ("mpegts", "mpeg")
 """Their clocks may jump or wrap, which makes nonsense of the length that FFmpeg works out."""
 LARGEST_MEASURED_BYTES = 4 * 10**9
@@ -36,12 +38,10 @@ def open_file(path: UPath) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def open_container(path: UPath) -> Iterator[InputContainer]:
-    # With no protocol allowed, a playlist cannot make FFmpeg open other files or URLs.
-    closed = {"protocol_whitelist": "none"}
     bounded = {"max_pixels": str(MOST_PIXELS)}
     with (
         open_file(path) as file,
-        av.open(file, "r", options=bounded, container_options=closed) as container,
+        av.open(file, "r", options=bounded, container_options=NO_PROTOCOLS) as container,
     ):
         if picture := picture_stream(container):
             check_pixels(picture.cctx.width, picture.cctx.height)

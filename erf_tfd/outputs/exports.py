@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+from collections import deque
 from collections.abc import Collection, Sequence
 from contextlib import closing
 from functools import partial
@@ -13,8 +14,7 @@ import soundfile
 from upath import UPath
 
 from erf_tfd.clock import SAMPLE_RATE_HZ
-from erf_tfd.datasets.inputs import Video
-from erf_tfd.errors import UsageError
+from erf_tfd.errors import foreign_file
 from erf_tfd.media.isolation import decode_apart
 from erf_tfd.media.sound import Sound
 from erf_tfd.media.source import Source
@@ -24,25 +24,49 @@ from erf_tfd.parallel import in_threads
 from erf_tfd.progress import track
 from erf_tfd.result import Segment
 from erf_tfd.segments.notes import STREAM_NAMES
-from erf_tfd.storage import N_READERS, remove, write_atomically
+from erf_tfd.storage import N_READERS, move, remove, write_atomically
 
 Export = Literal["vtt", "wav"]
 FOLDER = "flagged"
 OWN_ENDING = re.compile(r"\.flagged(\.vtt|-\d+\.\d{3}-\d+\.\d{3}s\.wav)$")
 LONGEST_NAME_BYTES = 180
 
+OWN_VTT = re.compile(rb"WEBVTT\n(\n[\d:.]+ --> [\d:.]+\nThe \w+ may be forged \(score [\d.]+\)\n)+")
+OWN_WAV = re.compile(
+    rb"RIFF.{4}WAVEfmt \x10\0\0\0\x01\0\x01\0%b.{6}\x10\0data"
+    % re.escape(SAMPLE_RATE_HZ.to_bytes(4, "little")),
+    re.DOTALL,
+)
 
-def without_exports(videos: Sequence[Video], out: UPath) -> list[Video]:
-    """A run's folder may lie within its input, where the next run would find the WAV files."""
-    folder = f"{(out / FOLDER).path}/"
-    kept = [
-        video
-        for video in videos
-        if not ((path := video.source.path.path).startswith(folder) and OWN_ENDING.search(path))
-    ]
-    if not kept:
-        raise UsageError(f"the inputs are all exports of {out}: score them into another folder")
-    return kept
+
+def require_own_exports(out: UPath) -> None:
+    """Refuse a file that has an export's name, but not its form."""
+
+    def check(path: UPath) -> None:
+        if path.suffix == ".vtt":
+            is_own = OWN_VTT.fullmatch(path.read_bytes())
+        else:
+            is_own = OWN_WAV.match(path.fs.cat_file(path.path, start=0, end=44))
+        if not is_own:
+            raise foreign_file(path)
+
+    paths = [out / FOLDER / name for name in sorted(_list(out / FOLDER))]
+    deque(in_threads(check, paths, N_READERS), maxlen=0)
+
+
+def _list(folder: UPath) -> set[str]:
+    names = (path[len(folder.path) + 1 :] for path in folder.fs.find(folder.path))
+    return set(filter(OWN_ENDING.search, names))
+
+
+def _follow_renaming(folder: UPath, outcome: Outcome, present: set[str]) -> None:
+    """Move a removed video's exports out of the way of the one that took its name."""
+    assert outcome.removed
+    former, own = _safe(outcome.removed.name), _safe(outcome.video.name)
+    for name in (_vtt_name(outcome), *_wav_names(outcome)):
+        if name not in present and (old := former + name.removeprefix(own)) in present:
+            move(folder / old, folder / name)
+            present ^= {old, name}
 
 
 def write_exports(
@@ -50,9 +74,10 @@ def write_exports(
 ) -> list[str]:
     """Write what is asked for and missing, remove what no longer holds, and say what is there."""
     folder = out / FOLDER
-    present = {path[len(folder.path) + 1 :] for path in folder.fs.find(folder.path)}
-    present = set(filter(OWN_ENDING.search, present))
+    present = _list(folder)
     flagged = [o for o in outcomes if o.result.segments] if formats or present else []
+    for outcome in (outcome for outcome in flagged if outcome.removed):
+        _follow_renaming(folder, outcome, present)
     valid = {name for o in flagged if not o.is_new for name in (_vtt_name(o), *_wav_names(o))}
     # Another video may have had this name, and a subtitle file's name does not hold its times.
     kept = [outcome for outcome in flagged if _vtt_name(outcome) in present]
@@ -68,7 +93,7 @@ def write_exports(
         written = in_threads(partial(_write_vtt, folder), waiting, N_READERS)
         present.update(track(written, "WebVTT files", len(waiting), quiet_if_brief=True))
     if "wav" in formats:
-        waiting = [outcome for outcome in flagged if _wav_names(outcome).keys() - present]
+        waiting = [o for o in flagged if not o.removed and _wav_names(o).keys() - present]
         for names in reread(partial(_write_wavs, folder), waiting, "WAV files", workers):
             present.update(names or ())
     return [f"{FOLDER}/"] if present else []

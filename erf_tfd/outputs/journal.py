@@ -3,12 +3,11 @@
 Each shard's results are written as it ends. Once a run has reported, they become one file.
 """
 
-import hashlib
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
-from importlib.metadata import version
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
 from itertools import pairwise
 from typing import Any
 from uuid import uuid4
@@ -19,15 +18,19 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from erf_tfd.datasets.inputs import Video
-from erf_tfd.feature_cache.keys import EXTRACTION_VERSION
-from erf_tfd.outputs.tables import SEGMENTS_SCHEMA, Outcome
+from erf_tfd.datasets.sifting import Reasons
+from erf_tfd.errors import foreign_file
+from erf_tfd.feature_cache.keys import result_key, scoring_key
+from erf_tfd.media.source import Source
+from erf_tfd.outputs.tables import RESULTS_FILE, SEGMENTS_SCHEMA, Origin, Outcome, Retry, as_parquet
 from erf_tfd.parallel import in_threads
 from erf_tfd.result import RESULT_FIGURES, Result, Segment
-from erf_tfd.storage import N_READERS, RANDOM_NAME, list_folder, remove, write_atomically
+from erf_tfd.storage import N_READERS, RANDOM_NAME, list_folder, printable, remove, write_atomically
 
 FOLDER, REPORTED_FILE = "journal", "reported.parquet"
+REASONS_FILE = ".sifted.parquet"
 PROPOSAL_COLUMNS = ("proposals", "merged_proposals")
-SCHEMA = pa.schema(
+VERSION_1_SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in ("key", "error", "retry", "verdict")),
         ("finished_at", pa.timestamp("ms", "UTC")),
@@ -37,48 +40,90 @@ SCHEMA = pa.schema(
         ("thumbnails", pa.list_(pa.binary())),
         ("segments", pa.list_(pa.struct(SEGMENTS_SCHEMA.remove(0)))),
         *((name, pa.large_list(pa.float64())) for name in PROPOSAL_COLUMNS),
-    ],
-    {"erf_tfd.journal_format": "1"},
+    ]
 )
+SCHEMA = pa.schema(
+    [
+        *VERSION_1_SCHEMA,
+        *((name, pa.string()) for name in ("scorer", "model_id", "source", "name")),
+        *((name, pa.string()) for name in ("digest", "sidecar_digest")),
+        ("n_bytes", pa.int64()),
+    ],
+    {"erf_tfd.journal_format": "2"},
+)
+REASONS_SCHEMA = pa.schema([("key", pa.string()), ("reason", pa.string())])
 ROWS_PER_GROUP = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A row of the journal."""
+
+    origin: Origin
+    path: str | None
+    content: tuple[str | None, str | None]
+    result: Result
+    error: str | None
+    finished_at: datetime
+    retry: Retry | None
+    is_new: bool
+    timeline: tuple[str, ...]
+    thumbnails: tuple[bytes, ...]
+
+    @property
+    def name(self) -> str:
+        return self.origin.name
+
+    def outcome(self, video: Video) -> Outcome:
+        if not video.source.digest:
+            digest, sidecar_digest = self.content
+            source = replace(video.source, digest=digest, sidecar_digest=sidecar_digest)
+            video = replace(video, source=source)
+        rest = (self.finished_at, self.retry, self.is_new, self.timeline, self.thumbnails)
+        return Outcome(video, self.result, self.error, False, *rest)
+
+    def as_removed(self, video: Video) -> Outcome:
+        return replace(self.outcome(video), removed=self.origin)
 
 
 class Journal:
     def __init__(self, out: UPath, model_id: str) -> None:
-        self._folder = out / FOLDER
-        self._scorer = (model_id, version("erf-tfd"), EXTRACTION_VERSION)
+        self._folder, self.model_id = out / FOLDER, model_id
 
-    def key(self, video: Video) -> str:
-        source = video.source
-        sidecar = source.sidecar and (source.sidecar.name, source.sidecar_stamp)
-        parts = (self._scorer, str(source.path), source.stamp, sidecar, source.view)
-        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+    def key(self, source: Source) -> str:
+        return result_key(source, self.model_id)
 
-    def read(self, videos: Sequence[Video]) -> list[Outcome | None]:
-        """Each video's latest outcome under this model, if it has not changed since."""
-        places = {self.key(video): index for index, video in enumerate(videos)}
-        outcomes: list[Outcome | None] = [None] * len(videos)
-        paths = self._files()
-        for path, batches in zip(paths, in_threads(_read, paths, N_READERS), strict=True):
-            for row in (row for batch in batches for row in _rows(batch)):
-                if (index := places.get(row["key"])) is None:
-                    continue
-                if not (known := outcomes[index]) or known.finished_at < row["finished_at"]:
-                    outcomes[index] = _outcome(videos[index], row, path.name != REPORTED_FILE)
-        return outcomes
+    def origin(self, outcome: Outcome) -> Origin:
+        source, name = outcome.video.source, outcome.video.name
+        if outcome.removed:
+            return outcome.removed._replace(name=name)
+        n_bytes = source.stamp.n_bytes if source.stamp else None
+        scorer = scoring_key(source, self.model_id)
+        return Origin(self.key(source), scorer, self.model_id, n_bytes, name)
+
+    def read(self) -> list[Entry]:
+        """Every entry, under any model, with the latest last."""
+        entries, paths = [], list_folder(self._folder, REPORTED_FILE) + self.parts()
+        files = in_threads(lambda path: _read(path, SCHEMA, VERSION_1_SCHEMA), paths, N_READERS)
+        for path, batches in zip(paths, files, strict=True):
+            is_new, rows = path.name != REPORTED_FILE, (r for b in batches for r in _rows(b))
+            if batches and "source" not in batches[0].schema.names and not is_new:
+                rows = _with_names(rows, self._folder.parent / RESULTS_FILE)
+            entries += [_entry(row, is_new) for row in rows]
+        return sorted(entries, key=lambda entry: (entry.finished_at, not entry.is_new))
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
         self._write(f"{uuid4().hex}.parquet", outcomes)
 
     def close(self, outcomes: Sequence[Outcome]) -> None:
         """Keep these alone, and as reported."""
-        if parts := [path for path in self._files() if path.name != REPORTED_FILE]:
-            self._write(REPORTED_FILE, outcomes)
-            deque(in_threads(remove, parts, N_READERS), maxlen=0)
+        parts = self.parts()
+        self._write(REPORTED_FILE, outcomes)
+        deque(in_threads(remove, parts, N_READERS), maxlen=0)
 
-    def _files(self) -> list[UPath]:
-        patterns = (REPORTED_FILE, f"{RANDOM_NAME}.parquet")
-        return [path for pattern in patterns for path in list_folder(self._folder, pattern)]
+    def parts(self) -> list[UPath]:
+        """The files of shards that no run has reported yet."""
+        return list_folder(self._folder, f"{RANDOM_NAME}.parquet")
 
     def _write(self, name: str, outcomes: Sequence[Outcome]) -> None:
         file = pa.BufferOutputStream()
@@ -89,20 +134,49 @@ class Journal:
         write_atomically(self._folder / name, memoryview(file.getvalue()))
 
     def _row(self, outcome: Outcome) -> dict[str, Any]:
-        result = outcome.result
-        row = vars(outcome) | vars(result) | {"key": self.key(outcome.video)}
+        result, source = outcome.result, outcome.video.source
+        row = vars(outcome) | vars(result) | self.origin(outcome)._asdict()
+        row |= {"source": printable(source.path)}
+        row |= {"digest": source.digest, "sidecar_digest": source.sidecar_digest}
         row["segments"] = [asdict(segment) for segment in result.segments]
         return row | {name: getattr(result, name).ravel() for name in PROPOSAL_COLUMNS}
 
 
-def _read(path: UPath) -> list[pa.RecordBatch]:
-    """A damaged file's videos are simply scored again."""
-    file = pa.BufferReader(path.read_bytes())
+def read_reasons(out: UPath) -> Reasons:
+    paths = list_folder(out / FOLDER, REASONS_FILE)
+    batches = (batch for path in paths for batch in _read(path, REASONS_SCHEMA))
+    return {row["key"]: row["reason"] for batch in batches for row in batch.to_pylist()}
+
+
+def write_reasons(out: UPath, reasons: Reasons) -> None:
+    table = pa.table([[*reasons], [*reasons.values()]], schema=REASONS_SCHEMA)
+    write_atomically(out / FOLDER / REASONS_FILE, as_parquet(table))
+
+
+def _read(path: UPath, *schemas: pa.Schema) -> list[pa.RecordBatch]:
+    """A damaged file's videos are simply scored again. Another program's file is refused."""
+    content = path.read_bytes()
+    if not b"PAR1".startswith(content[:4].rstrip(b"\0")):
+        raise foreign_file(path)
     with suppress(pa.ArrowException, OSError):
-        journal = pq.ParquetFile(file, page_checksum_verification=True)
-        if journal.schema_arrow.equals(SCHEMA):
+        journal = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        if any(map(journal.schema_arrow.equals, schemas)):
             return list(journal.iter_batches(ROWS_PER_GROUP, use_threads=False))
+        if b"erf_tfd.journal_format" not in (journal.schema_arrow.metadata or {}):
+            raise foreign_file(path)
     return []
+
+
+def _with_names(rows: Iterator[dict[str, Any]], results: UPath) -> Iterator[dict[str, Any]]:
+    """Add what version 1 kept only in the results table, whose rows are in the same order."""
+    known: dict[object, deque[dict[str, Any]]] = {}
+    with suppress(FileNotFoundError, pa.ArrowException):
+        for row in pq.ParquetFile(pa.BufferReader(results.read_bytes())).read().to_pylist():
+            named = {"source": row["source"], "name": row["video"], "model_id": row["model_id"]}
+            known.setdefault((row["scored_at"], row["fake_probability"]), deque()).append(named)
+    for row in rows:
+        same = known.get((row["finished_at"], row["fake_probability"]))
+        yield row | same.popleft() if same else row
 
 
 def _rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
@@ -114,7 +188,7 @@ def _rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     return rows
 
 
-def _outcome(video: Video, row: dict[str, Any], is_new: bool) -> Outcome:
+def _entry(row: dict[str, Any], is_new: bool) -> Entry:
     result = Result(
         **{name: row[name] for name in ("verdict", *RESULT_FIGURES, *PROPOSAL_COLUMNS)},
         segments=tuple(Segment(**segment) for segment in row["segments"]),
@@ -122,4 +196,6 @@ def _outcome(video: Video, row: dict[str, Any], is_new: bool) -> Outcome:
     )
     kept = {name: row[name] for name in ("error", "finished_at", "retry")}
     kept |= {name: tuple(row[name]) for name in ("timeline", "thumbnails")}
-    return Outcome(video, result, extracted=False, is_new=is_new, **kept)
+    origin = Origin._make(map(row.get, Origin._fields))
+    content = row.get("digest"), row.get("sidecar_digest")
+    return Entry(origin, row.get("source"), content, result, is_new=is_new, **kept)

@@ -1,21 +1,25 @@
-"""`results` and `segments`."""
+"""The tables `results`, `segments` and `skipped`."""
 
 import heapq
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from upath import UPath
 
 from erf_tfd.datasets.inputs import Video
 from erf_tfd.result import RESULT_FIGURES, Result
 from erf_tfd.storage import printable
 
-FORMAT_METADATA = {"erf_tfd.results_format": "1"}
+RESULTS_FILE, RESULTS_CSV = "results.parquet", "results.csv"
+SEGMENTS_FILE, SKIPPED_FILE = "segments.parquet", "skipped.csv"
+FORMAT_KEY = "erf_tfd.results_format"
+FORMAT_METADATA = {FORMAT_KEY: "1"}
 RESULTS_SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in ("video", "source", "model_id")),
@@ -24,6 +28,7 @@ RESULTS_SCHEMA = pa.schema(
         *((name, pa.float64()) for name in RESULT_FIGURES),
         ("n_segments", pa.int64()),
         ("notes", pa.string()),
+        ("removed", pa.bool_()),
     ],
     FORMAT_METADATA,
 )
@@ -36,6 +41,16 @@ SEGMENTS_SCHEMA = pa.schema(
 )
 
 Retry = Literal["passing error", "decoder lost"]
+
+
+class Origin(NamedTuple):
+    """The file and the model that a result is of, as the journal has them."""
+
+    key: str
+    scorer: str | None
+    model_id: str | None
+    n_bytes: int | None
+    name: str
 
 
 @dataclass(frozen=True)
@@ -55,6 +70,8 @@ class Outcome:
     """The frame scores, as the report draws them."""
     thumbnails: tuple[bytes, ...] = ()
     """Once they are made, a JPEG or no bytes for each segment."""
+    removed: Origin | None = None
+    """Set for an earlier run's result whose video is no longer there, or no longer an input."""
 
 
 def most_suspicious(outcomes: Sequence[Outcome], n_most: int) -> list[Outcome]:
@@ -67,11 +84,12 @@ def results_table(outcomes: Sequence[Outcome], model_id: str) -> pa.Table:
         {
             "video": outcome.video.name,
             "source": printable(outcome.video.source.path),
-            "model_id": model_id,
+            "model_id": outcome.removed.model_id if outcome.removed else model_id,
             "scored_at": outcome.finished_at,
             "status": "failed" if outcome.error else "ok",
             "error": outcome.error,
             **outcome.result.to_dict(),
+            "removed": bool(outcome.removed),
         }
         for outcome in outcomes
     ]
@@ -85,6 +103,10 @@ def segments_table(outcomes: Sequence[Outcome]) -> pa.Table:
         for segment in outcome.result.segments
     ]
     return pa.Table.from_pylist(rows, SEGMENTS_SCHEMA)
+
+
+def skipped_table(skipped: Mapping[UPath, str]) -> pa.Table:
+    return pa.table({"source": [*map(printable, skipped)], "reason": [*skipped.values()]})
 
 
 def as_parquet(table: pa.Table) -> bytes:

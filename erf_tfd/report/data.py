@@ -15,6 +15,7 @@ from erf_tfd.storage import is_local, printable
 
 VIDEOS_PER_BLOCK = 250
 MOST_UNFLAGGED_TIMELINES = 5000
+REMOVED_NOTE = "removed: an earlier run's result"
 
 
 def pack(value: Any) -> str:
@@ -48,11 +49,12 @@ def _row(outcome: Outcome) -> list[Any]:
         *(result.fake_probability, result.audio_probability, result.visual_probability),
         result.duration_seconds,
     )
+    notes = [outcome.error] if outcome.error else [*result.notes]
     return [
         outcome.video.name,
         "failed" if outcome.error else result.verdict,
         *(figure and round(float(figure), 4) for figure in figures),
-        outcome.error or "; ".join(result.notes),
+        "; ".join([REMOVED_NOTE] * bool(outcome.removed) + notes),
         [
             (s.modality, round(s.start_seconds, 3), round(s.end_seconds, 3), round(s.score, 2))
             for s in result.segments

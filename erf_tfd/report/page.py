@@ -19,11 +19,15 @@ from erf_tfd.storage import printable
 REPORT_FILE = "report.html"
 SCRIPTS = ("common", "charts", "timeline", "player", "detail", "table", "main")
 N_LISTED = 20
-"""Of the failures, and of the videos for a reader that runs no scripts."""
+"""Of the failures, of the skipped files, and of the videos for a reader that runs no scripts."""
 
 
 def render(
-    out: UPath, outcomes: Sequence[Outcome], run: Mapping[str, Any], submitted: Iterable[str]
+    out: UPath,
+    outcomes: Sequence[Outcome],
+    run: Mapping[str, Any],
+    submitted: Iterable[str],
+    skipped: Mapping[UPath, str],
 ) -> bytes:
     """`run` is what `run.json` holds, and `submitted` has the submission's names, if any."""
     style, script = _asset("style.css"), "\n".join(_asset(f"{name}.js") for name in SCRIPTS)
@@ -36,6 +40,7 @@ def render(
         seconds=sum(outcome.result.duration_seconds or 0 for outcome in outcomes),
         suspects=most_suspicious(outcomes, N_LISTED),
         failures=list(islice((outcome for outcome in outcomes if outcome.error), N_LISTED)),
+        skipped=list(islice(skipped.items(), N_LISTED)),
         style=style,
         script=script,
         constants={

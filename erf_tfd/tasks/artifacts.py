@@ -17,12 +17,13 @@ def publish(outcomes: Sequence[Outcome]) -> None:
     new, counts = [outcome for outcome in outcomes if outcome.is_new], Counts.of(outcomes)
     flagged = [outcome for outcome in new if outcome.result.verdict == "fake"]
     failed = [outcome for outcome in new if outcome.error]
-    n_fake = sum(outcome.result.verdict == "fake" for outcome in outcomes)
+    n_fake = sum(outcome.result.verdict == "fake" for outcome in outcomes if not outcome.removed)
     lines = [
         "| | all | new |\n|---|---|---|",
         f"| videos | {counts.videos} | {len(new)} |",
         f"| flagged | {n_fake} | {len(flagged)} |",
-        f"| failed | {counts.failed} | {len(failed)} |\n",
+        f"| failed | {counts.failed} | {len(failed)} |",
+        f"| removed | {counts.removed} | |\n",
         *(f"- {_inert(f'{o.video.name}: {o.error}')}" for o in failed[:MOST_FAILURES]),
     ]
     create_markdown_artifact("\n".join(lines), key="erf-tfd-summary")

@@ -1,8 +1,14 @@
+import os
+import random
+
+import av
 import pytest
 import soundfile
+from PIL import Image
 
 from erf_tfd import UsageError
 from erf_tfd.datasets.inputs import list_videos
+from erf_tfd.datasets.sifting import Sifter
 from tests.files import beep, write_media
 
 
@@ -19,6 +25,39 @@ def names(*inputs, **options):
 def test_a_folder_is_searched_for_media_at_any_depth(tmp_path):
     touch(tmp_path, "b.MOV", "x [1]/y/a.mp3", "notes.txt", "._b.MOV", ".trash/c.mp4")
     assert names(tmp_path) == ["b.MOV", "x [1]/y/a.mp3"]
+
+
+def test_other_files_are_told_apart_by_their_content(tmp_path, monkeypatch):
+    write_media(tmp_path / "a.ts").rename(tmp_path / "7f3a9c")
+    (tmp_path / "upload.bin").write_bytes(write_media(tmp_path / "a.mp4").read_bytes()[:3000])
+    soundfile.write(tmp_path / "voice.txt", beep(8000), 8000, format="MP3")
+    with av.open(str(tmp_path / "a.mp4")) as mp4, av.open(str(tmp_path / "a.h264"), "w") as raw:
+        stream = raw.add_stream_from_template(mp4.streams.video[0])
+        for packet in filter(lambda packet: packet.size, mp4.demux(video=0)):
+            packet.stream = stream
+            raw.mux(packet)
+    first, second = (Image.new("RGB", (32, 32), colour) for colour in ("red", "blue"))
+    first.save(tmp_path / "moving.gif", save_all=True, append_images=[second])
+    first.save(tmp_path / "two.jpg", "MPO", save_all=True, append_images=[second])
+    for name in (stills := ["photo.jpg", "photo.png", "photo.webp", "photo.gif"]):
+        first.save(tmp_path / name)
+    for name in (others := ["README", "notes.txt", "a.json"]):
+        (tmp_path / name).write_text("A few words on these files.\n" * 500)
+    (tmp_path / "noise.dat").write_bytes(random.Random(0).randbytes(2**20))
+    touch(tmp_path, "nothing", ".trash/c.mp4")
+    os.mkfifo(tmp_path / "pipe")
+
+    media = ["7f3a9c", "a.h264", "a.mp4", "moving.gif", "upload.bin", "voice.txt"]
+    assert names(tmp_path, sifter=(sifter := Sifter())) == media
+    assert {path.name: reason for path, reason in sifter.skipped.items()} == {
+        **dict.fromkeys([*stills, "two.jpg"], "a still picture"),
+        **dict.fromkeys([*others, "noise.dat"], "not video or sound"),
+        "nothing": "empty",
+        ".trash": "hidden",
+        "pipe": "not a regular file, or out of reach",
+    }
+    monkeypatch.setattr("erf_tfd.datasets.sifting.call_apart", lambda *_: pytest.fail("opened"))
+    assert names(tmp_path, sifter=Sifter(earlier=sifter.reasons)) == media
 
 
 def test_several_inputs_are_named_below_their_common_root_and_listed_once(tmp_path):

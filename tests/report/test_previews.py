@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 from upath import UPath
 
+from erf_tfd.outputs.history import History
 from erf_tfd.outputs.journal import Journal
 from erf_tfd.report import thumbnails
 from erf_tfd.report.stills import stills
@@ -52,7 +53,9 @@ def test_only_the_likeliest_fakes_are_decoded_again_and_only_once(tmp_path, monk
 
     (journal := Journal(UPath(tmp_path), "x")).add(outcomes)
     path.unlink()
-    again = add_thumbnails(journal.read([outcome.video for outcome in outcomes]), 1)
+    again = add_thumbnails(
+        History(journal).recall([outcome.video for outcome in outcomes], None, False), 1
+    )
     assert (again[2].thumbnails, again[2].timeline) == (
         outcomes[2].thumbnails,
         outcomes[2].timeline,

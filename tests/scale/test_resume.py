@@ -83,9 +83,10 @@ def test_only_added_and_changed_videos_are_scored(flows, model, tmp_path):
 
     (videos / "000.mp4").replace(videos / "001.mp4")
     write_videos(videos, [4])
-    flows.score([videos], out, model, cache="none")
+    assert flows.score([videos], out, model, cache="none").counts.extracted == 1
     after = read_results(out)
-    assert after.index[after.scored_at > before.scored_at.max()].tolist() == ["001.mp4", "004.mp4"]
+    assert after.index[after.scored_at > before.scored_at.max()].tolist() == ["004.mp4"]
+    assert after.fake_probability["001.mp4"] == before.fake_probability["000.mp4"]
     flows.score([videos], tmp_path / "afresh", model)
     assert_same_results(out, tmp_path / "afresh")
 

@@ -10,9 +10,10 @@ from threading import Thread
 import pytest
 import s3fs
 
-from erf_tfd import ErfTfdError, UsageError
+from erf_tfd import ErfTfdError, UsageError, locking
 from erf_tfd.datasets.inputs import list_videos
 from erf_tfd.datasets.inventory import Inventory
+from erf_tfd.datasets.sifting import Sifter
 from erf_tfd.storage import locate, locate_existing, without_credentials
 from tests.commands import run
 from tests.scale.runs import assert_previews, assert_same_results, read_run
@@ -53,7 +54,7 @@ def test_a_run_wholly_on_s3_outlasts_a_restart(
     bucket.fs.put(f"{many}/001.mp4", "bucket/videos/new #1.mp4")
     bucket.fs.put(f"{many}/001.mp4", "bucket/videos/000.mp4")
     summary = flows.score(["s3://bucket/videos"], export=["vtt", "wav"], **places)
-    assert (summary.counts.extracted, summary.n_unchanged) == (2, 23)
+    assert (summary.counts.extracted, summary.n_unchanged) == (0, 25)
     exported = {path.name for path in (bucket / "out/flagged").iterdir() if "new #1" in path.name}
     assert {name[-4:] for name in exported} == {".vtt", ".wav"}
     assert_previews(locate(places["out"]))
@@ -63,11 +64,23 @@ def test_a_run_wholly_on_s3_outlasts_a_restart(
     assert SECRET not in stored + json.dumps(read_run(places["out"])) + done.stderr
 
 
+def test_a_second_run_is_refused_and_a_killed_ones_lease_lapses(server, monkeypatch):
+    monkeypatch.setattr(locking, "RENEWAL_SECONDS", 0.3)
+    folder = locate("s3://bucket/locked [1]")
+    (folder / locking.LOCK_FILE).write_bytes(b"of a killed run")
+    with locking.lock_folder(folder) as confirm:
+        with pytest.raises(UsageError, match="another run"), locking.lock_folder(folder):
+            pass
+        confirm()
+    assert not (folder / locking.LOCK_FILE).exists()
+
+
 def test_a_listing_of_over_a_thousand_keys_is_whole(server):
     names = [f"{number % 2}/{number:04}.wav" for number in range(1005)]
     objects = {f"bucket/long/{name}": b"x" for name in [*names, ".hidden/a.wav", "a.txt"]}
     locate("s3://bucket").fs.pipe(objects)
-    videos = list_videos(["s3://bucket/long"])
+    videos = list_videos(["s3://bucket/long"], sifter=(sifter := Sifter()))
+    assert [*sifter.skipped.values()] == ["hidden", "not video or sound"]
     assert [video.name for video in videos] == sorted(names)
     assert all(video.source.stamp.n_bytes == 1 for video in videos)
 

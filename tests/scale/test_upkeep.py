@@ -15,7 +15,8 @@ def test_prune_lists_and_then_removes_only_its_own_waste(flows, model, tmp_path)
     videos, cache = tmp_path / "videos", tmp_path / "cache"
     flows.extract([write_videos(videos, range(8))], cache, model)
     (videos / "000.mp4").unlink()
-    os.utime(videos / "002.mp4", (1, 1))
+    os.utime(videos / "001.mp4", (1, 1))
+    shutil.move(write_videos(tmp_path / "other", [9]) + "/009.mp4", videos / "002.mp4")
     [audio] = cache.glob("audio-*")
     shard = next(audio.iterdir())
     waste = [audio / f"{'d' * 32}.parquet", audio / f".{'a' * 32}.draft"]

@@ -1,6 +1,7 @@
 """What the first release stored opens whole, and none of its work is done again."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from erf_tfd import hardware, load_model
 from erf_tfd.datasets.inputs import list_videos
 from erf_tfd.extraction import Extractor
+from erf_tfd.feature_cache.upkeep import inspect
 from erf_tfd.model.checkpoint import save_model
 from erf_tfd.stages import Stopwatch
 from tests.stored.version_1 import PLACE, STORED, figures
@@ -74,3 +76,23 @@ def test_a_runs_folder_is_not_scored_again(flows, stored):
     for name in ("results.parquet", "segments.parquet"):
         before, after = (pd.read_parquet(str(folder / "run" / name)) for folder in (STORED, stored))
         pd.testing.assert_frame_equal(after[before.columns], before)
+
+
+def test_a_runs_videos_are_known_by_content_and_kept_while_away(flows, stored):
+    def score(*inputs):
+        summary = flows.score([*inputs], str(stored / "run"), str(stored / "model"), "none")
+        return summary.n_unchanged, summary.counts.removed
+
+    assert score(PLACE / "clips/partly.mp4") == (1, len(SCORES))
+    assert score(PLACE / "clips") == (len(SCORES) + 1, 0)
+    assert score(str(stored / "clips/wholly.mp4")) == (1, len(SCORES) + 1)
+
+
+def test_a_cache_that_was_taken_over_serves_copies_and_outlasts_pruning(stored):
+    detector, cache = load_model(stored / "model", device="cpu"), stored / "cache"
+    extract(detector, cache)
+    assert not any(folder.waste for folder in inspect(cache))
+    shutil.copy(PLACE / "clips/partly.mp4", str(copy := stored / "copy.mp4"))
+    extractor = Extractor(detector.model.encoders.values(), cache)
+    [found] = extractor.extract([list_videos([copy])[0].source], Stopwatch())
+    assert found.features and not found.fresh
