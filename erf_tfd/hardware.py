@@ -56,4 +56,10 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def fast_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and has_bfloat16(device))
+    """Compute in bf16 where the hardware has it.
+
+    Without the cache of cast weights, which all threads share and any of them empties on leaving.
+    A cached weight's gradients are summed in bf16, so the rounding would depend on threads' timing.
+    """
+    enabled = wanted and has_bfloat16(device)
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -139,6 +140,26 @@ def test_bf16_trains_as_fp32_does(table, tmp_path, monkeypatch):
         train(table, folder, tiny_settings(tmp_path, mixed_precision=mixed, batch_size=2))
         losses.append(pd.read_csv(folder / "metrics.csv")["loss"].item())
     assert losses[0] == pytest.approx(losses[1], rel=0.05) and losses[0] != losses[1]
+
+
+def test_a_loaders_thread_changes_no_gradient_in_bf16(monkeypatch):
+    monkeypatch.setattr(hardware, "has_bfloat16", lambda device: True)
+    layer, clips, cpu = torch.nn.Linear(16, 16), torch.randn(4, 8, 16), torch.device("cpu")
+
+    def load():
+        with hardware.fast_precision(cpu):
+            pass
+
+    def gradient(meanwhile):
+        loss = 0
+        with hardware.fast_precision(cpu):
+            for clip in clips:
+                loss += layer(clip).float().square().sum()
+                meanwhile()
+        return torch.autograd.grad(loss, layer.weight)[0]
+
+    with ThreadPoolExecutor(1) as loader:
+        assert torch.equal(gradient(lambda: loader.submit(load).result()), gradient(lambda: None))
 
 
 def test_fine_tuning_starts_from_a_model_and_never_ends_below_it(flows, table, tmp_path):
