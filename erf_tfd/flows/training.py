@@ -23,6 +23,7 @@ def train(
     """Train from a preset, or fine-tune a model folder, and return the validation figures."""
     # They take a second to import, which scoring should not wait for.
     from erf_tfd.training import processes, stages, start
+    from erf_tfd.training.folder import check_training_files
     from erf_tfd.training.splits import read_dataset
 
     if preset and model:
@@ -34,6 +35,7 @@ def train(
         trained = locate_model(model)
         if trained.resolve() == locate(out).resolve():
             raise UsageError(f"fine-tuning would overwrite {trained}: name another folder to write")
+    check_training_files(locate(out))
     with processes.cooperating(chosen := choose_device(device)):
         if trained:
             learner = start.from_folder(trained, changes)

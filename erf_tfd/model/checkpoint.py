@@ -1,6 +1,7 @@
 """A model, and its folder: `weights.safetensors` and `settings.json`."""
 
 import hashlib
+import json
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any, Literal
@@ -20,9 +21,11 @@ from erf_tfd.model.network import Network
 from erf_tfd.section import Section
 from erf_tfd.segments.verdict import Decision
 from erf_tfd.settings import Settings
-from erf_tfd.storage import Location, locate, write_atomically
+from erf_tfd.storage import Location, locate, remove, write_atomically
 
 WEIGHTS_FILE, SETTINGS_FILE = "weights.safetensors", "settings.json"
+NEXT_SETTINGS_FILE = ".settings.next.json"
+"""During a save, the settings of the weights that are about to be written."""
 SHIPPED_MODEL = UPath(str(files("erf_tfd.presets") / "base"))
 
 
@@ -53,7 +56,7 @@ class Model(nn.Module):
 class SettingsFile(Section):
     format_version: Literal[2] = 2
     weights_sha256: str
-    """Ties the two files together: a save that was cut short is noticed."""
+    """Ties the two files together: weights from elsewhere are noticed."""
     settings: Settings
     decision: Decision
 
@@ -90,17 +93,57 @@ def new_model(settings: Settings) -> Model:
 
 
 def save_model(model: Model, folder: UPath) -> None:
+    """Replacing the weights is the one step that changes the model: both settings are there."""
     weights = serialise(model)
     described = SettingsFile(
         weights_sha256=hashlib.sha256(weights).hexdigest(),
         settings=model.settings,
         decision=model.decision,
     )
+    settings, waiting = (
+        described.model_dump_json(indent=1).encode() + b"\n",
+        folder / NEXT_SETTINGS_FILE,
+    )
+    if waiting.exists() and _settings_path(folder) == waiting:  # Finish a save that was cut short.
+        write_atomically(folder / SETTINGS_FILE, waiting.read_bytes())
+    write_atomically(waiting, settings)
     write_atomically(folder / WEIGHTS_FILE, weights)
-    write_atomically(folder / SETTINGS_FILE, described.model_dump_json(indent=1).encode() + b"\n")
+    write_atomically(folder / SETTINGS_FILE, settings)
+    remove(waiting)
+
+
+def _settings_path(folder: UPath) -> UPath | None:
+    """Find the settings that belong to a folder's weights."""
+    if not (weights := folder / WEIGHTS_FILE).is_file():
+        return None
+    sha256 = hashlib.sha256(weights.read_bytes()).hexdigest()
+    paths = folder / SETTINGS_FILE, folder / NEXT_SETTINGS_FILE
+    return next((path for path in paths if _stated_sha256(path) == sha256), None)
+
+
+def _stated_sha256(path: UPath) -> str | None:
+    """Of the weights that a settings file names. None if it is no model's settings file."""
+    try:
+        return json.loads(path.read_bytes())["weights_sha256"] if path.is_file() else None
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def refuse_foreign(path: UPath, is_own: Callable[[], object]) -> None:
+    if path.exists() and not (path.is_file() and is_own()):
+        raise UsageError(
+            f"{path} would be replaced, and erf-tfd did not write it: name another folder"
+        )
+
+
+def check_model_files(folder: UPath) -> None:
+    """Refuse a folder in which a save would replace a file that is no part of a model."""
+    refuse_foreign(folder / SETTINGS_FILE, lambda: _stated_sha256(folder / SETTINGS_FILE))
+    refuse_foreign(folder / WEIGHTS_FILE, lambda: _settings_path(folder))
 
 
 def check_replaceable(folder: UPath, model: Model) -> None:
+    check_model_files(folder)
     if (path := folder / WEIGHTS_FILE).exists() and path.read_bytes() != serialise(model):
         raise UsageError(f"{folder} holds another model, which would be lost: name a new folder")
 
@@ -111,8 +154,9 @@ def locate_model(location: Location | None) -> UPath:
 
 def read_model(folder: UPath, change: Callable[[Settings], Settings] | None = None) -> Model:
     """`change` may alter any setting that leaves the weights their shapes."""
+    path = _settings_path(folder) or folder / SETTINGS_FILE
     try:
-        described = SettingsFile.model_validate_json((folder / SETTINGS_FILE).read_bytes())
+        described = SettingsFile.model_validate_json(path.read_bytes())
         weights = (folder / WEIGHTS_FILE).read_bytes()
     except (FileNotFoundError, NotADirectoryError) as error:
         raise UsageError(
@@ -120,7 +164,7 @@ def read_model(folder: UPath, change: Callable[[Settings], Settings] | None = No
             "`erf-tfd train`, or name none to use the shipped model"
         ) from error
     except ValidationError as error:
-        raise UsageError(f"{folder / SETTINGS_FILE}: {explain(error)}") from error
+        raise UsageError(f"{path}: {explain(error)}") from error
     if hashlib.sha256(weights).hexdigest() != described.weights_sha256:
         raise UsageError(f"{folder / WEIGHTS_FILE} is damaged, or belongs to other settings")
     model = new_model(change(described.settings) if change else described.settings)

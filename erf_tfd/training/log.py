@@ -9,6 +9,7 @@ from upath import UPath
 from erf_tfd.storage import write_atomically
 
 LOG_FILE, PLOT_FILE = "metrics.csv", "metrics.png"
+LOG_START = b"stage,epoch,step,learning rate"
 PLOTTED = ("val score", "val auc", "val ap@0.5", "val ap@0.95")
 
 Row = dict[str, float | None]

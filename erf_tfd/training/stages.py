@@ -1,26 +1,21 @@
 """Train a model on a data set: the encoders, the cache, then everything after it."""
 
-import hashlib
-
 from upath import UPath
 
-from erf_tfd.errors import UsageError
 from erf_tfd.evaluation.metrics import Metrics
-from erf_tfd.model.checkpoint import WEIGHTS_FILE, Model, save_model, serialise
+from erf_tfd.model.checkpoint import Model, save_model
 from erf_tfd.model.encoders.backbones import Pretrained
 from erf_tfd.model.encoders.encoder import TrainedEncoder
-from erf_tfd.storage import write_atomically
 from erf_tfd.training import processes
 from erf_tfd.training.encoders import EncoderStage
 from erf_tfd.training.filters import with_copies
+from erf_tfd.training.folder import claim_folder
 from erf_tfd.training.log import MetricsLog
 from erf_tfd.training.loop import Loop
-from erf_tfd.training.network import NetworkStage, describe_learning
+from erf_tfd.training.network import NetworkStage
 from erf_tfd.training.reading import CacheReader, Reader
 from erf_tfd.training.splits import Dataset
 from erf_tfd.training.validation import Validation
-
-RUN_FILE = "training-run.txt"
 
 
 def train(
@@ -32,7 +27,7 @@ def train(
         if processes.rank() == 0:
             save_model(model, out)
 
-    _claim(out, model, dataset)
+    claim_folder(out, model, dataset)
     settings, log = model.settings.training, MetricsLog(out)
     for encoder in model.encoders.values():
         if settings.encoder_epochs[encoder.modality]:
@@ -43,20 +38,6 @@ def train(
     metrics = stage.validate()
     save()
     return metrics
-
-
-def _claim(out: UPath, model: Model, dataset: Dataset) -> None:
-    """Only the run that made a model may replace it."""
-    digest = hashlib.sha256(serialise(model))
-    digest.update((describe_learning(model.settings) + dataset.training.digest).encode())
-    path, run = out / RUN_FILE, digest.hexdigest().encode()
-    if (out / WEIGHTS_FILE).exists() and not (path.exists() and path.read_bytes() == run):
-        raise UsageError(
-            f"{out} holds a model from other settings or clips, which would be lost: name a new "
-            "folder. With the same --cache, it reuses what it can."
-        )
-    if processes.rank() == 0:
-        write_atomically(path, run)
 
 
 def network_stage(model: Model, dataset: Dataset, cache: UPath) -> NetworkStage:
