@@ -52,7 +52,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether bf16 is in hardware. Emulated, it is over twenty times slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 def fast_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
