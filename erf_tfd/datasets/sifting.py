@@ -32,7 +32,7 @@ class Sifter:
 
     def find_media(self, folder: UPath, inventory: Inventory) -> list[UPath]:
         """The files with a suffix of video or sound, and any others that hold either."""
-        found, doubted, endings = [], [], tuple(MEDIA_SUFFIXES)
+        found, doubted, endings = list[UPath](), list[UPath](), tuple(MEDIA_SUFFIXES)
         prefix = folder.path.rstrip("/") + "/"
         for name in walk_names(folder):
             if self.is_output(prefix + name):

@@ -9,6 +9,7 @@ from erf_tfd.datasets.sifting import Sifter
 from erf_tfd.false_alarms import Threshold, choose_threshold, require_enough
 from erf_tfd.flows.definition import flow
 from erf_tfd.hardware import DeviceChoice
+from erf_tfd.locking import lock_folder
 from erf_tfd.media.source import FaceMode
 from erf_tfd.model.checkpoint import SETTINGS_FILE, WEIGHTS_FILE, check_replaceable, save_model
 from erf_tfd.outputs.own_files import own_files
@@ -48,13 +49,15 @@ def calibrate(
     choice = ModelChoice(model, device)
     detector, folder = choice.load(), prepare_folder(out)
     check_replaceable(folder, detector.model)
-    job = Job(choice, detector.model.identify(), prepare_cache(cache, folder))
-    outcomes, _ = run_shards(videos, job, detector, workers)
-    probabilities = [p for o in outcomes if (p := o.result.fake_probability) is not None]
-    require_enough(len(probabilities), false_alarms)
-    threshold = choose_threshold(probabilities, false_alarms)
-    former = detector.model.decision.threshold
-    detector.model.set_threshold(threshold.value)
-    save_model(detector.model, folder)
+    with lock_folder(folder) as confirm_lock:
+        job = Job(choice, detector.model.identify(), prepare_cache(cache, folder))
+        outcomes, _ = run_shards(videos, job, detector, workers)
+        probabilities = [p for o in outcomes if (p := o.result.fake_probability) is not None]
+        require_enough(len(probabilities), false_alarms)
+        threshold = choose_threshold(probabilities, false_alarms)
+        former = detector.model.decision.threshold
+        detector.model.set_threshold(threshold.value)
+        confirm_lock()
+        save_model(detector.model, folder)
     summary = Summary.of(outcomes, sifter.skipped, files=[WEIGHTS_FILE, SETTINGS_FILE])
     return Calibrated(summary, threshold, former)

@@ -1,10 +1,12 @@
 """A data set to a model folder."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 from erf_tfd.errors import UsageError
 from erf_tfd.flows.definition import flow
 from erf_tfd.hardware import DeviceChoice, choose_device
+from erf_tfd.locking import lock_folder
 from erf_tfd.model.checkpoint import locate_model
 from erf_tfd.storage import locate, locate_existing, prepare_folder
 
@@ -43,6 +45,7 @@ def train(
             learner = start.from_preset(preset or "base", changes)
         processes.check_batch_sizes(learner.settings.training)
         folder = prepare_folder(out)
-        cache_root = prepare_folder(cache or folder / "cache")
-        clips = read_dataset(locate_existing(dataset), learner.settings.training, skip_faulty)
-        return stages.train(learner.to(chosen), clips, folder, cache_root, bool(model))
+        with nullcontext() if processes.rank() else lock_folder(folder):
+            cache_root = prepare_folder(cache or folder / "cache")
+            clips = read_dataset(locate_existing(dataset), learner.settings.training, skip_faulty)
+            return stages.train(learner.to(chosen), clips, folder, cache_root, bool(model))

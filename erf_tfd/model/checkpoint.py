@@ -13,7 +13,7 @@ from torch import nn
 from upath import UPath
 
 from erf_tfd.clock import Modality
-from erf_tfd.errors import UsageError, explain
+from erf_tfd.errors import UsageError, explain, foreign_file
 from erf_tfd.model import version_1
 from erf_tfd.model.encoders.catalogue import build_encoder
 from erf_tfd.model.encoders.encoder import TrainedEncoder, digest
@@ -131,9 +131,7 @@ def _stated_sha256(path: UPath) -> str | None:
 
 def refuse_foreign(path: UPath, is_own: Callable[[], object]) -> None:
     if path.exists() and not (path.is_file() and is_own()):
-        raise UsageError(
-            f"{path} would be replaced, and erf-tfd did not write it: name another folder"
-        )
+        raise foreign_file(path)
 
 
 def check_model_files(folder: UPath) -> None:

@@ -49,7 +49,8 @@ class History:
         if not doubted:
             return found
 
-        sources = identify([videos[index].source for index in doubted], cache and Memo(cache))
+        memo = Memo(cache) if cache else None
+        sources = identify([videos[index].source for index in doubted], memo)
         listed = {printable(video.source.path) for video in videos}
         twins = {(e.origin.scorer, e.content): e for e in self._entries if not e.error}
         for (index, old), source in zip(doubted.items(), sources, strict=True):

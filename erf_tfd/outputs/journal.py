@@ -106,7 +106,8 @@ class Journal:
         entries, paths = [], list_folder(self._folder, REPORTED_FILE) + self.parts()
         files = in_threads(lambda path: _read(path, SCHEMA, VERSION_1_SCHEMA), paths, N_READERS)
         for path, batches in zip(paths, files, strict=True):
-            is_new, rows = path.name != REPORTED_FILE, (r for b in batches for r in _rows(b))
+            is_new = path.name != REPORTED_FILE
+            rows: Iterator[dict[str, Any]] = (row for batch in batches for row in _rows(batch))
             if batches and "source" not in batches[0].schema.names and not is_new:
                 rows = _with_names(rows, self._folder.parent / RESULTS_FILE)
             entries += [_entry(row, is_new) for row in rows]

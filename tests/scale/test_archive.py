@@ -110,7 +110,9 @@ def test_a_users_file_is_refused_before_the_work(score, many, tmp_path, name):
     assert path.read_text() == "my own" and not (tmp_path / "out/cache").exists()
 
 
-def test_a_second_run_into_a_folder_is_refused(score, many, tmp_path):
-    (out := UPath(tmp_path / "out")).mkdir()
-    with lock_folder(out), pytest.raises(UsageError, match=f"another run is writing to {out}"):
-        score(many)
+@pytest.mark.parametrize("flow", ["score", "calibrate", "train"])
+def test_a_second_run_into_a_folder_is_refused(flows, model, many, tmp_path, flow):
+    given = many if flow == "train" else [many]
+    options = {"false_alarms": 0.2} if flow == "calibrate" else {}
+    with lock_folder(UPath(tmp_path)), pytest.raises(UsageError, match="another run is writing"):
+        getattr(flows, flow)(given, tmp_path, model=model, **options)
