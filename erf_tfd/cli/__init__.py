@@ -44,7 +44,7 @@ for command, summary in COMMANDS.items():
 
 cache_app = typer.Typer(help="Look after a feature cache.", no_args_is_help=True)
 for command in CACHE_COMMANDS:
-    cache_app.command(cls=StrictCommand)(command)  # type: ignore[type-var]
+    cache_app.command(cls=StrictCommand)(command)
 app.add_typer(cache_app, name="cache")
 
 
