@@ -12,6 +12,7 @@ from erf_tfd.datasets.inputs import list_videos
 from erf_tfd.extraction import Extractor
 from erf_tfd.feature_cache.upkeep import inspect
 from erf_tfd.model.checkpoint import save_model
+from erf_tfd.model.version_1 import upgrade
 from erf_tfd.stages import Stopwatch
 from tests.stored.version_1 import PLACE, STORED, figures
 
@@ -55,6 +56,17 @@ def test_the_media_get_the_probabilities_that_they_got(stored, monkeypatch, bf16
     for clip in ("genuine.mp4", "partly.mp4", "wholly.mp4"):
         found = figures(detector.score(PLACE / "clips" / clip))["probabilities"]
         assert found == pytest.approx(SCORES[clip]["probabilities"], abs=tolerance), clip
+
+
+def test_a_model_is_not_moved_by_other_defaults_and_a_tuned_one_has_another_id(stored):
+    model = load_model(stored / "model", device="cpu").model
+    settings, ids = model.settings, {model.identify()}
+    model.settings = settings.changed({"segments": {"refinement": {"edge_share": 0.4}}})
+    assert upgrade(model.settings) == settings
+    ids.add(model.identify())
+    model.settings = settings
+    model.decision.regressions["audio"].weights["edge"] = 0.1
+    assert len({*ids, model.identify()}) == 3
 
 
 def test_the_encoders_give_the_features_that_they_gave(stored, monkeypatch):
