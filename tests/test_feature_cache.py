@@ -1,6 +1,7 @@
 import copy
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from erf_tfd.extraction import SHARD_VIDEOS, Extractor, plan_shards
 from erf_tfd.feature_cache.upkeep import inspect
 from erf_tfd.media.source import Source
 from erf_tfd.stages import Stopwatch
+from erf_tfd.training.filters import Augmentation
 from tests.files import beep, keeping_the_date, write_media
 
 
@@ -37,6 +39,13 @@ def test_a_second_run_extracts_nothing_and_gives_the_same(detector, source, tmp_
     for modality in fresh:
         np.testing.assert_equal(vars(fresh[modality]), vars(cached[modality]))
         assert cached[modality].values.dtype == np.float16
+
+
+def test_each_augmented_copy_has_its_own_entry(detector, source, tmp_path):
+    cache = Extractor([detector.model.audio], UPath(tmp_path / "cache"))
+    copies = [source, *(replace(source, filters=(Augmentation(seed),)) for seed in (1, 2, 1))]
+    fresh = [bool(cache.extract([own], Stopwatch())[0].fresh) for own in copies]
+    assert fresh == [True, True, True, False]
 
 
 def test_each_change_extracts_only_what_it_touches(detector, source, tmp_path):

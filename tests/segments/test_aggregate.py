@@ -43,6 +43,12 @@ def test_overlapping_sound_and_picture_segments_both_stay():
     assert best.tolist() == [0.9, 1.0, 2.0] and second[0] < 0.3
 
 
+def test_one_forged_stream_makes_a_video_fake():
+    result = judge(TREE, audio=[[0.01, 1.0, 2.0]], visual=[[0.9, 2.0, 3.0]])
+    assert (result.verdict, result.segments) == ("fake", (Segment("visual", 2, 3, 0.9),))
+    assert result.fake_probability == result.visual_probability > 0.9 > result.audio_probability
+
+
 def test_of_two_segments_that_share_an_edge_the_better_is_shown():
     result = judge(TREE, visual=[[0.9, 1.0, 2.0], [0.6, 2.0, 3.0], [0.55, 0.2, 0.96]])
     assert [segment.end_seconds for segment in result.segments] == [0.96, 2.0]
