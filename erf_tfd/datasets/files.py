@@ -77,12 +77,12 @@ def pair_sidecars(paths: Iterable[UPath], inventory: Inventory | None = None) ->
 
 def find_source(path: UPath, inventory: Inventory | None = None, face: FaceMode = "auto") -> Source:
     """A file with its side-car. If it cannot be read, it will fail later, with its cause."""
-    inventory, source = inventory or Inventory(), Source(path, face=face)
+    inventory, source = inventory or Inventory(), None
     with suppress(OSError, MediaError):
         source = Source(path, face=face, stamp=inventory.stamp(path))
-        for suffix in SIDECAR_SUFFIXES if str(path).lower().endswith(tuple(VIDEO_SUFFIXES)) else ():
-            if stamp := inventory.stamp(path, suffix):
-                if "audio" in call_apart(read_header, source).modalities:
-                    break
-                return replace(source, sidecar=path.with_suffix(suffix), sidecar_stamp=stamp)
-    return source
+        is_video = str(path).lower().endswith(tuple(VIDEO_SUFFIXES))
+        found = inventory.beside(path, SIDECAR_SUFFIXES) if is_video else None
+        if found and "audio" not in call_apart(read_header, source).modalities:
+            suffix, stamp = found
+            return replace(source, sidecar=path.with_suffix(suffix), sidecar_stamp=stamp)
+    return source or Source(path, face=face)

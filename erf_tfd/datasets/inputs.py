@@ -63,7 +63,8 @@ def list_videos(
         path = source.path
         name = printable("/".join(path.parts[n_shared:]) if n_shared else path)
         listed_name, home = found[path]
-        source = replace(source, face=home.face if home and face == "auto" else face)
+        if (own_face := home.face if home and face == "auto" else face) != source.face:
+            source = replace(source, face=own_face)
         layout = home.layout if home else None
         videos.append(Video(source, name, printable(listed_name or name), layout))
     return videos

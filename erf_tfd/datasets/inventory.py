@@ -39,5 +39,12 @@ class Inventory:
             self._listed.add(parent)
         return self._stamps.get(name)
 
+    def beside(self, path: UPath, suffixes: Iterable[str]) -> tuple[str, Stamp] | None:
+        """Find the first of these suffixes that a file of the same stem has, with its stamp."""
+        if is_local(path):  # Most have none, which `access` tells without raising.
+            stem = os.path.splitext(path.path)[0]  # noqa: PTH122
+            suffixes = [suffix for suffix in suffixes if os.access(stem + suffix, os.F_OK)]
+        return next(((s, stamp) for s in suffixes if (stamp := self.stamp(path, s))), None)
+
     def _note(self, objects: Iterable[dict]) -> None:
         self._stamps |= {info["name"]: stamp_of(info) for info in objects}

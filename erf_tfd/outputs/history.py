@@ -92,7 +92,10 @@ class History:
     def close(self, outcomes: Sequence[Outcome]) -> None:
         """Make these the journal's only entries, unless they are already."""
         before = {(e.origin.key, e.name) for e in self._entries}
-        now = {(self._journal.origin(outcome).key, outcome.video.name) for outcome in outcomes}
+        now = {
+            (o.removed.key if o.removed else self._journal.key(o.video.source), o.video.name)
+            for o in outcomes
+        }
         if before != now or self._journal.parts():
             self._journal.close(outcomes)
 
