@@ -188,6 +188,10 @@ class TrainingSettings(Section):
     """Over all processes."""
     joined_share: Share
     """Of batches. Their clips are played one after another, as a longer video's shots are."""
+    dubbed_share: Share = 0
+    """Of batches of clips with one stream. Each gets the other stream from another clip."""
+    kept_stream: Modality | None = None
+    """A trained stream that does not learn, and keeps its verdicts."""
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
     decoupled_weight_decay: bool

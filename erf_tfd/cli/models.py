@@ -15,6 +15,7 @@ from erf_tfd.cli.options import (
     Workers,
 )
 from erf_tfd.cli.steps import finish, require, require_videos, start_up
+from erf_tfd.clock import Modality
 
 
 def forge(
@@ -53,6 +54,9 @@ def train(
     model: Annotated[
         str | None, Option(metavar="DIR", help="A model to fine-tune, or the word shipped.")
     ] = None,
+    keep: Annotated[
+        Modality | None, Option(help="A stream of --model that stays as it is.")
+    ] = None,
     config: Annotated[str | None, Option(metavar="FILE", help="Changed settings, in TOML.")] = None,
     cache: Annotated[str | None, Option(metavar="URL", help="[default: DIR/cache]")] = None,
     device: Device = "auto",
@@ -71,7 +75,7 @@ def train(
     start_up()
     from erf_tfd import flows, terminal
 
-    arguments = (dataset, out, preset, model, config, cache, device, skip_faulty)
+    arguments = (dataset, out, preset, model, config, cache, device, skip_faulty, keep)
     if int(os.environ.get("RANK", 0)):  # Under torchrun, only the first process reports.
         flows.train.fn(*arguments)
         return

@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from pathlib import Path
 
+from erf_tfd.clock import Modality
 from erf_tfd.errors import UsageError
 from erf_tfd.flows.definition import flow
 from erf_tfd.hardware import DeviceChoice, choose_device
@@ -21,6 +22,7 @@ def train(
     cache: str | Path | None = None,
     device: DeviceChoice = "auto",
     skip_faulty: bool = False,
+    keep: Modality | None = None,
 ) -> dict[str, float | None]:
     """Train from a preset, or fine-tune a model folder, and return the validation figures."""
     # They take a second to import, which scoring should not wait for.
@@ -28,8 +30,10 @@ def train(
     from erf_tfd.training.folder import check_training_files
     from erf_tfd.training.splits import read_dataset
 
-    if preset and model:
-        raise UsageError("start from a preset or from a model, not both")
+    if preset and model and not keep:
+        raise UsageError("start from a preset or from a model, not both, unless a stream is kept")
+    if keep and not model:
+        raise UsageError(f"name the model whose {keep} stream to keep, or the word shipped")
     if cache == "none":
         raise UsageError("training keeps features and checkpoints in a cache, so it needs one")
     changes, trained = locate(config) if config else None, None
@@ -39,8 +43,10 @@ def train(
             raise UsageError(f"fine-tuning would overwrite {trained}: name another folder to write")
     check_training_files(locate(out))
     with processes.cooperating(chosen := choose_device(device)):
-        if trained:
-            learner = start.from_folder(trained, changes)
+        if trained and preset and keep:
+            learner = start.from_preset_keeping(preset, changes, trained, keep)
+        elif trained:
+            learner = start.from_folder(trained, changes, keep)
         else:
             learner = start.from_preset(preset or "base", changes)
         processes.check_batch_sizes(learner.settings.training)
@@ -48,4 +54,5 @@ def train(
         with nullcontext() if processes.rank() else lock_folder(folder):
             cache_root = prepare_folder(cache or folder / "cache")
             clips = read_dataset(locate_existing(dataset), learner.settings.training, skip_faulty)
-            return stages.train(learner.to(chosen), clips, folder, cache_root, bool(model))
+            fine_tuning = bool(model and not preset)
+            return stages.train(learner.to(chosen), clips, folder, cache_root, fine_tuning)

@@ -88,8 +88,9 @@ def publish(
 
 
 def _draw(ambience: Ambience, kind: Kind, rng: np.random.Generator) -> np.ndarray | None:
-    recordings = ambience.get(kind)
-    return load_sound(recordings[rng.integers(len(recordings))].source) if recordings else None
+    if not (recordings := ambience.get(kind)):
+        return None
+    return load_sound(recordings[int(rng.integers(len(recordings)))].source)
 
 
 def _convolve(samples: np.ndarray, response: np.ndarray, wet_share: float) -> np.ndarray:

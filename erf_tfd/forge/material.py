@@ -132,7 +132,7 @@ def _by_corpus_and_generator(
 
 
 def _pick(items: Sequence[T], rng: np.random.Generator) -> T:
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]
 
 
 def _pick_by_size(items: Sequence[T], sizes: Sequence[float], rng: np.random.Generator) -> T:

@@ -22,6 +22,8 @@ IMPLIED: dict[type[Section], dict[str, Any]] = {
     TrainingSettings: {
         "fitted_signs": {"audio": ["strongest"], "visual": ["strongest"]},
         "fixed_weights": {"length_allowance": ALLOWANCE_WEIGHT},
+        "dubbed_share": 0,
+        "kept_stream": None,
     },
     SegmentSettings: {
         "proposals_per_segment": 4,
@@ -90,7 +92,8 @@ class StoredDecision(Section):
             )
             for modality, scale in self.calibrations.items()
         }
-        return Decision(regressions=regressions, tree=self.tree, threshold=self.threshold)
+        trees = dict.fromkeys(regressions, self.tree)
+        return Decision(regressions=regressions, trees=trees, threshold=self.threshold)
 
 
 def upgrade(section: S) -> S:
@@ -123,5 +126,6 @@ def describe_decision(decision: Decision) -> str:
         modality: Scale(slope=regression.weights.get("strongest", 0), bias=regression.bias)
         for modality, regression in decision.regressions.items()
     }
-    stored = StoredDecision(calibrations=scales, tree=decision.tree, threshold=decision.threshold)
+    tree = decision.trees["audio"]
+    stored = StoredDecision(calibrations=scales, tree=tree, threshold=decision.threshold)
     return (stored if stored.upgraded() == decision else decision).model_dump_json()

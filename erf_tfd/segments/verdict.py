@@ -26,7 +26,7 @@ class Decision(Section):
     """What is fitted on validation data once the network is trained."""
 
     regressions: dict[Modality, Regression] = dict.fromkeys(MODALITIES, Regression())
-    tree: Tree = Tree(probability=0.0)
+    trees: dict[Modality, Tree] = dict.fromkeys(MODALITIES, Tree(probability=0.0))
     threshold: float = 0.5
 
     def probabilities(
@@ -35,6 +35,6 @@ class Decision(Section):
         """That any of a stream is forged, and that all of it is."""
         signs = measure_signs(evidence, settings)
         probability = float(expit(self.regressions[modality].log_odds(signs)))
-        return probability, probability * self.tree.wholly_fake(
+        return probability, probability * self.trees[modality].wholly_fake(
             statistics(evidence, settings.whole)
         )

@@ -10,9 +10,10 @@ from torch import Tensor
 from erf_tfd.clock import FRAME_RATE_HZ, Modality, Span
 from erf_tfd.model.batching import pad
 from erf_tfd.model.encoders.encoder import TrainedEncoder
+from erf_tfd.model.network import OTHER
 from erf_tfd.model.steps import Steps
 from erf_tfd.model.targets import pad_segments
-from erf_tfd.training.examples import Examples
+from erf_tfd.training.examples import Example, Examples
 from erf_tfd.training.reading import Reader
 
 FRAMES_PER_DRAW = 512
@@ -51,6 +52,7 @@ class Batches:
     learners: Mapping[Modality, TrainedEncoder]
     """The encoders that are being trained, whose backbones the reader runs."""
     joined_share: float = 0.0
+    dubbed_share: float = 0.0
 
     def plan(self, rng: np.random.Generator) -> list[np.ndarray]:
         """Clips with the same streams and about the same length go together: less is padding."""
@@ -73,15 +75,41 @@ class Batches:
             fitting = [n for n in (1, 2, 4, 8) if n * longest <= self.longest_frames]
             n_joined = int(rng.choice([n for n in fitting if len(clips) % n == 0][-2:]))
         pairs = [(clip, _random_stretch(clip.n_frames, longest, rng)) for clip in clips]
-        excerpts = [self.reader.excerpt(clip, frames, rng) for clip, frames in pairs]
+        batch = self._read(pairs, n_joined, rng)
+        if self.dubbed_share and len(batch.features) == 1 and rng.random() < self.dubbed_share:
+            [own] = batch.features
+            if dubs := self._draw_dubs(OTHER[own], [len(frames) for _, frames in pairs], rng):
+                other = self._read(dubs, n_joined, rng)
+                features, segments = (
+                    other.features | batch.features,
+                    other.segments | batch.segments,
+                )
+                return Batch(features, segments, n_joined)
+        return batch
 
+    def _draw_dubs(
+        self, modality: Modality, lengths: list[int], rng: np.random.Generator
+    ) -> list[tuple[Example, range]]:
+        """Choose stretches of these lengths from clips with a stream. One may outlast its clip."""
+        if not len(having := np.flatnonzero(self.examples.has(modality))):
+            return []
+        clips = [self.examples[index] for index in rng.choice(having, len(lengths))]
+        return [
+            (clip, _random_stretch(max(clip.n_frames, length), length, rng))
+            for clip, length in zip(clips, lengths, strict=True)
+        ]
+
+    def _read(
+        self, pairs: list[tuple[Example, range]], n_joined: int, rng: np.random.Generator
+    ) -> Batch:
+        excerpts = [self.reader.excerpt(clip, frames, rng) for clip, frames in pairs]
         features, segments = {}, {}
         for modality, steps in pad(excerpts, self.reader.encoders).items():
             if steps.mask.sum() < 2:  # Batch norm needs two.
                 continue
             if learner := self.learners.get(modality):
                 steps = Steps(torch.stack([learner.vary(x, rng) for x in steps.values]), steps.mask)
-            spans: list[list[Span]] = [[] for _ in clips[::n_joined]]
+            spans: list[list[Span]] = [[] for _ in pairs[::n_joined]]
             for index, (clip, frames) in enumerate(pairs):
                 row, place = divmod(index, n_joined)
                 delay = place * len(frames) / FRAME_RATE_HZ

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.tree import DecisionTreeClassifier
 
-from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality, Span
+from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Span
 from erf_tfd.datasets.labels import Label
 from erf_tfd.false_alarms import choose_threshold
 from erf_tfd.segments import erf
@@ -25,7 +25,6 @@ WHOLE_SHARE = 0.9
 
 @dataclass(frozen=True)
 class _Stream:
-    modality: Modality
     evidence: Evidence
     spans: list[Span]
 
@@ -41,35 +40,40 @@ def fit_decision(
     findings: Sequence[Findings], labels: Sequence[Label], settings: Settings, former: Decision
 ) -> Decision:
     """Whatever these clips cannot fit stays as it was, but no threshold is below the least."""
-    streams = [
-        _Stream(modality, evidence, label.segments(modality))
-        for found, label in zip(findings, labels, strict=True)
-        for modality, evidence in found.evidence.items()
-    ]
-    tree = Decision().tree
-    if settings.segments.erf == "tree":
-        forged = [stream for stream in streams if stream.spans]
-        statistics = [erf.statistics(stream.evidence, settings.segments.whole) for stream in forged]
-        tree = fit_tree(statistics, [stream.wholly_fake for stream in forged]) or former.tree
-    regressions = {}
-    for modality in MODALITIES:
-        own = [stream for stream in streams if stream.modality == modality]
+    kept = settings.training.kept_stream
+    regressions, trees = dict(former.regressions), dict(former.trees)
+    for modality in set(MODALITIES) - {kept}:
+        streams = [
+            _Stream(found.evidence[modality], label.segments(modality))
+            for found, label in zip(findings, labels, strict=True)
+            if modality in found.evidence
+        ]
+        if settings.segments.erf == "tree":
+            forged = [stream for stream in streams if stream.spans]
+            statistics = [erf.statistics(s.evidence, settings.segments.whole) for s in forged]
+            tree = fit_tree(statistics, [stream.wholly_fake for stream in forged])
+            trees[modality] = tree or trees[modality]
         fitted = fit_regression(
-            [measure_signs(stream.evidence, settings.segments) for stream in own],
-            [bool(stream.spans) for stream in own],
+            [measure_signs(stream.evidence, settings.segments) for stream in streams],
+            [bool(stream.spans) for stream in streams],
             settings.training.fitted_signs[modality],
             settings.training.fixed_weights,
         )
-        regressions[modality] = fitted or former.regressions[modality]
-    decision = Decision(regressions=regressions, tree=tree)
+        regressions[modality] = fitted or regressions[modality]
+    decision = Decision(regressions=regressions, trees=trees)
     genuine = [
-        max(decision.probabilities(m, e, settings.segments)[0] for m, e in found.evidence.items())
+        max(decision.probabilities(m, found.evidence[m], settings.segments)[0] for m in learnt)
         for found, label in zip(findings, labels, strict=True)
-        if found.evidence and not label.is_fake
+        if (learnt := found.evidence.keys() - {kept}) and not label.is_fake
     ]
     rate = settings.training.false_alarm_rate
     needed = choose_threshold(genuine, rate).value if genuine else former.threshold
-    return decision.model_copy(update={"threshold": max(settings.training.least_threshold, needed)})
+    threshold = max(settings.training.least_threshold, needed)
+    if kept:  # Its odds move with the threshold's, so that it flags what it did.
+        old, new = logit(np.clip([former.threshold, threshold], 1e-12, 1 - 1e-12))
+        own = regressions[kept]
+        regressions[kept] = Regression(weights=own.weights, bias=own.bias + new - old)
+    return Decision(regressions=regressions, trees=trees, threshold=threshold)
 
 
 def fit_regression(

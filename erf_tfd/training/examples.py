@@ -66,8 +66,12 @@ class Examples:
     def where(self, chosen: np.ndarray) -> "Examples":
         return self if chosen.all() else Examples(self[i] for i in np.flatnonzero(chosen).tolist())
 
+    def has(self, modality: Modality) -> np.ndarray:
+        """Tell, for each clip, whether it has this stream."""
+        return self.kinds & (1 << MODALITIES.index(modality)) > 0
+
     def having(self, modality: Modality) -> "Examples":
-        return self.where(self.kinds & (1 << MODALITIES.index(modality)) > 0)
+        return self.where(self.has(modality))
 
     def at_most(self, n_examples: int, seed: int) -> "Examples":
         return self.where(np.random.default_rng(seed).permutation(len(self)) < n_examples)

@@ -57,8 +57,11 @@ class Stage(nn.Module, ABC):
         return {}
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        # A process whose share of a batch is empty must still join in the backward pass.
-        return self.losses(batch) if batch.features else {"": 0 * next(self.parameters()).sum()}
+        terms = self.losses(batch) if batch.features else {}
+        if any(term.requires_grad for term in terms.values()):
+            return terms
+        # A process with nothing to learn from its share must still join in the backward pass.
+        return {"": 0 * next(p for p in self.parameters() if p.requires_grad).sum()}
 
 
 @dataclass
@@ -134,7 +137,7 @@ class Loop:
         values = torch.stack([term.float() for term in terms.values()])
         self._optimiser.step(values.sum(), progress.step)
         progress.step += 1
-        if batch.features:
+        if "" not in terms:
             logged = values.tolist()
             progress.unlogged.append({"loss": sum(logged), **dict(zip(terms, logged, strict=True))})
 

@@ -40,9 +40,8 @@ class NetworkStage(Stage):
         self.name = "whole model" if settings.end_to_end else "network"
         self.n_epochs, self.learning_rate = settings.epochs, settings.learning_rate
         longest = model.settings.network.window_frames
-        self.batches = Batches(
-            examples, reader, settings.batch_size, longest, learners, settings.joined_share
-        )
+        shares = settings.joined_share, settings.dubbed_share
+        self.batches = Batches(examples, reader, settings.batch_size, longest, learners, *shares)
         self._validation = validation
         fingerprints = [encoder.fingerprint() for encoder in reader.encoders.values()]
         self.recipe = describe_learning(model.settings), fingerprints

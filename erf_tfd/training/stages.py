@@ -2,10 +2,12 @@
 
 from upath import UPath
 
+from erf_tfd.errors import UsageError
 from erf_tfd.evaluation.metrics import Metrics
 from erf_tfd.model.checkpoint import Model, save_model
 from erf_tfd.model.encoders.backbones import Pretrained
 from erf_tfd.model.encoders.encoder import TrainedEncoder
+from erf_tfd.model.network import OTHER
 from erf_tfd.training import processes
 from erf_tfd.training.encoders import EncoderStage
 from erf_tfd.training.filters import with_copies
@@ -30,7 +32,7 @@ def train(
     claim_folder(out, model, dataset)
     settings, log = model.settings.training, MetricsLog(out)
     for encoder in model.encoders.values():
-        if settings.encoder_epochs[encoder.modality]:
+        if settings.encoder_epochs[encoder.modality] and encoder.modality != settings.kept_stream:
             _train_encoder(model, encoder, dataset, cache, log)
     stage = network_stage(model, dataset, cache)
     stage.starts_trained = fine_tuning
@@ -43,6 +45,10 @@ def train(
 def network_stage(model: Model, dataset: Dataset, cache: UPath) -> NetworkStage:
     settings = model.settings.training
     examples = with_copies(dataset.training, settings.augmented_copies)
+    if kept := settings.kept_stream:
+        model.network.branches[kept].requires_grad_(False)
+        if not examples.has(OTHER[kept]).any():
+            raise UsageError(f"no training clip has the {OTHER[kept]} stream, which is to learn")
     if settings.end_to_end:
         backbones = {modality: encoder.backbone for modality, encoder in model.encoders.items()}
         for backbone in backbones.values():

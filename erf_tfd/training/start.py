@@ -2,18 +2,34 @@
 
 from upath import UPath
 
-from erf_tfd.clock import MODALITIES
+from erf_tfd.clock import MODALITIES, Modality
 from erf_tfd.errors import UsageError
 from erf_tfd.model.checkpoint import Model, new_model, read_model
+from erf_tfd.segments.verdict import Decision
 from erf_tfd.settings import Settings, TrainingSettings, load_preset
 
 
 def from_preset(name: str, config: UPath | None) -> Model:
-    settings = load_preset(name)
-    return new_model(settings.override(config) if config else settings)
+    return new_model(_configure(load_preset(name), config, None))
 
 
-def from_folder(folder: UPath, config: UPath | None) -> Model:
+def from_preset_keeping(name: str, config: UPath | None, folder: UPath, kept: Modality) -> Model:
+    """Take one stream's encoder, branch and decision from a model, and start the other afresh."""
+    trained, settings = read_model(folder), _configure(load_preset(name), config, kept)
+    if settings.network != trained.settings.network:
+        raise UsageError(f"{folder} has another [network], so its {kept} stream cannot be kept")
+    model = new_model(settings.model_copy(update={kept: getattr(trained.settings, kept)}))
+    model.encoders[kept].load_state_dict(trained.encoders[kept].state_dict())
+    model.network.branches[kept].load_state_dict(trained.network.branches[kept].state_dict())
+    model.decision = Decision(
+        regressions=model.decision.regressions | {kept: trained.decision.regressions[kept]},
+        trees=model.decision.trees | {kept: trained.decision.trees[kept]},
+        threshold=trained.decision.threshold,
+    )
+    return model
+
+
+def from_folder(folder: UPath, config: UPath | None, kept: Modality | None = None) -> Model:
     """The encoders' own stage is skipped unless asked for: it would unsettle the network.
 
     Nor is a floor under the threshold taken over, since it was chosen for other clips.
@@ -22,10 +38,19 @@ def from_folder(folder: UPath, config: UPath | None) -> Model:
     fresh = {"encoder_epochs": dict.fromkeys(MODALITIES, 0), "least_threshold": floor}
 
     def change(stored: Settings) -> Settings:
-        settings = stored.changed({"training": fresh})
-        settings = settings.override(config) if config else settings
+        settings = _configure(stored.changed({"training": fresh}), config, kept)
         if (settings.audio, settings.visual) != (stored.audio, stored.visual):
             raise UsageError(f"{config} changes an encoder, so start from a preset, not a model")
         return settings
 
     return read_model(folder, change)
+
+
+def _configure(settings: Settings, config: UPath | None, kept: Modality | None) -> Settings:
+    settings = settings.changed({"training": {"kept_stream": kept}})
+    settings = settings.override(config) if config else settings
+    if settings.training.kept_stream != kept:
+        raise UsageError(f"{config} sets kept_stream: use --keep, with --model")
+    if kept and settings.training.end_to_end:
+        raise UsageError("end_to_end trains both encoders, so no stream can be kept")
+    return settings

@@ -31,7 +31,12 @@ def judge(settings, frame_score=0.1, n_frames=100, **proposals):
         m: Features(np.empty((0, 1)), np.ones(n_frames * (m in proposals), bool), n_frames / 25)
         for m in ("audio", "visual")
     }
-    return aggregate(video, Findings(evidence, scores), settings, Decision(tree=WHOLE_IF_HIGH))
+    return aggregate(
+        video,
+        Findings(evidence, scores),
+        settings,
+        Decision(trees=dict.fromkeys(evidence, WHOLE_IF_HIGH)),
+    )
 
 
 def test_overlapping_sound_and_picture_segments_both_stay():

@@ -58,4 +58,11 @@ def test_each_modality_weighs_its_own_signs():
 
 def test_erfs_tree_accuses_no_video_by_itself():
     evidence = Evidence(np.full(100, 0.01), np.array([[0.01, 1, 2]]), 0.01)
-    assert max(Decision(tree=Tree(probability=1)).probabilities("audio", evidence, SETTINGS)) < 0.05
+    assert (
+        max(
+            Decision(trees={"audio": Tree(probability=1)}).probabilities(
+                "audio", evidence, SETTINGS
+            )
+        )
+        < 0.05
+    )

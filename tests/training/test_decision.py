@@ -78,6 +78,6 @@ def test_a_handful_of_wholly_fake_clips_is_still_told_from_genuine_ones():
 def test_what_the_clips_cannot_fit_is_kept(detector):
     former, clips = detector.model.decision, [clip(0.1), clip(0.9, (1, 2))]
     decision = fit_decision(*zip(*clips, strict=True), SETTINGS, former)
-    assert decision.tree == former.tree
+    assert decision.trees == former.trees
     assert decision.regressions["visual"] == former.regressions["visual"]
     assert decision.regressions["audio"] != former.regressions["audio"]
