@@ -17,25 +17,25 @@ import torch
 import typer
 from upath import UPath
 
-from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality
+from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES, Modality
+from erf_tfd.core.features import count_frames
 from erf_tfd.datasets.layouts import find_splits
 from erf_tfd.evaluation.metrics import measure
 from erf_tfd.evaluation.protocols import PROTOCOLS
-from erf_tfd.features import count_frames
 from erf_tfd.model.batching import Excerpt, collate
 from erf_tfd.model.checkpoint import SHIPPED_MODEL, Model, new_model, read_model
 from erf_tfd.model.network import OTHER
 from erf_tfd.model.steps import Steps
 from erf_tfd.model.targets import pad_segments, step_targets
-from erf_tfd.storage import locate, prepare_folder
+from erf_tfd.storage.paths import locate, prepare_folder
 from erf_tfd.training.examples import Examples
+from erf_tfd.training.label_checks import check_labels
 from erf_tfd.training.log import MetricsLog
 from erf_tfd.training.loop import Loop
-from erf_tfd.training.network import NetworkStage
+from erf_tfd.training.network_stage import NetworkStage
 from erf_tfd.training.reading import CacheReader
 from erf_tfd.training.splits import Dataset, read_dataset
-from erf_tfd.training.survey import survey
-from erf_tfd.training.validation import Examined, Validation
+from erf_tfd.training.validation import ClipFindings, Validation
 
 Changes = dict[str, Any]
 
@@ -52,9 +52,9 @@ LENGTHS = ("short", "long", "whole")
 @dataclass(frozen=True)
 class Trained:
     validation: Validation
-    val_clips: list[Examined]
-    test_clips: list[Examined]
-    others: list[list[Examined]]
+    val_clips: list[ClipFindings]
+    test_clips: list[ClipFindings]
+    others: list[list[ClipFindings]]
 
     def use_erf(self, erf: str) -> None:
         model = self.validation.model
@@ -87,11 +87,11 @@ class Experiment:
         stage = NetworkStage(model, examples, reader, validation)
         Loop(stage, model.settings.training, self.cache, MetricsLog(self.cache / name)).run()
         sets = (held_out, test, *(self.others if len(heard) > 1 else ()))
-        val_clips, test_clips, *others = (replace(validation, examples=x).examine() for x in sets)
+        val_clips, test_clips, *others = (replace(validation, examples=x).infer() for x in sets)
         return Trained(validation, val_clips, test_clips, others)
 
 
-def length_class(clip: Examined, model: Model) -> str:
+def length_class(clip: ClipFindings, model: Model) -> str:
     """By a fake's longest segment. A long one does not fit on the boundary map."""
     longest = np.diff(clip.label.fake_segments).max()
     if longest > 0.9 * max(features.end_seconds for features in clip.video.values()):
@@ -101,7 +101,7 @@ def length_class(clip: Examined, model: Model) -> str:
     )
 
 
-def print_row(name: str, trained: Trained, erf: str, clips: Sequence[Examined]) -> None:
+def print_row(name: str, trained: Trained, erf: str, clips: Sequence[ClipFindings]) -> None:
     validation, model = trained.validation, trained.validation.model
     trained.use_erf(erf)
     figures = [validation.measure(clips)[figure] for figure in FIGURES]
@@ -159,7 +159,9 @@ def main(
     root = locate(forged)
     dataset = read_dataset(root, read_model(SHIPPED_MODEL).settings.training)
     roots = [locate(other) for other in also or ()]
-    surveys = [survey(x) for x in (*find_splits(root, "test"), *(find_splits(r)[0] for r in roots))]
+    surveys = [
+        check_labels(x) for x in (*find_splits(root, "test"), *(find_splits(r)[0] for r in roots))
+    ]
     dataset.faults.report(fault for _, faults in surveys for fault in faults)
     test, *others = (examples for examples, _ in surveys)
     experiment = Experiment(dataset, test, others, prepare_folder(cache), epochs)

@@ -7,7 +7,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from erf_tfd.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.sample import PLANTED, make_streams, speech
 

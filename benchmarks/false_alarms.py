@@ -17,7 +17,7 @@ from scipy.signal.windows import tukey
 from upath import UPath
 
 from erf_tfd import load_model
-from erf_tfd.clock import SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.core.clock import SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.forge.footage import SIZE
 from erf_tfd.forge.material import split_material
 from erf_tfd.forge.recordings import Kind, list_recordings

@@ -20,16 +20,17 @@ import typer
 from clips import MIXED_SECONDS, write_clips
 from upath import UPath
 
-from erf_tfd.clock import FRAME_RATE_HZ, Modality
+from erf_tfd.core.clock import FRAME_RATE_HZ, Modality
+from erf_tfd.core.features import Features
 from erf_tfd.detector import Detector, load_model
-from erf_tfd.extraction import Extractor, count_workers, plan_shards
-from erf_tfd.features import Features
-from erf_tfd.hardware import choose_device, count_cores
 from erf_tfd.media.blocks import Block, join
 from erf_tfd.media.source import Source
 from erf_tfd.model.checkpoint import new_model, save_model
-from erf_tfd.settings import load_preset
-from erf_tfd.stages import Stopwatch
+from erf_tfd.pipeline.extractor import Extractor
+from erf_tfd.pipeline.sharding import count_workers, plan_shards
+from erf_tfd.runtime.hardware import choose_device, count_cores
+from erf_tfd.runtime.stopwatch import Stopwatch
+from erf_tfd.settings.schema import load_preset
 
 Work = Callable[[Detector, list[Source], Stopwatch], None]
 N_LENGTHS = len(MIXED_SECONDS)

@@ -13,7 +13,7 @@ from torchvision.models.video.mvit import MSBlockConfig, MultiscaleBlock
 
 from erf_tfd.model.encoders.mvit import block_shapes
 from erf_tfd.model.encoders.mvit_block import MViTBlock
-from erf_tfd.settings import load_preset
+from erf_tfd.settings.schema import load_preset
 
 NAMES = {
     "norm.": "norm1.",

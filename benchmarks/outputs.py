@@ -21,27 +21,29 @@ from playwright.sync_api import sync_playwright
 from scipy.special import expit
 from upath import UPath
 
-from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES
-from erf_tfd.datasets.inputs import Video
+from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES
 from erf_tfd.datasets.labels import DDL_AV_GENUINE
+from erf_tfd.datasets.listing import Video
 from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.media.source import Source
-from erf_tfd.outputs.run import write_run
+from erf_tfd.outputs.folder import REPORT_FILE
+from erf_tfd.outputs.summary import Counts, RunRecord
 from erf_tfd.outputs.tables import Outcome
-from erf_tfd.report.page import REPORT_FILE, render
+from erf_tfd.pipeline.writing import write_run
+from erf_tfd.report.page import render
 from erf_tfd.report.thumbnails import add_thumbnails
-from erf_tfd.report.timeline import sketch
+from erf_tfd.report.timeline import downsample_scores
 from erf_tfd.result import FrameScores, Result, Segment
 from erf_tfd.sample import make_streams
 
 SECONDS, N_PROPOSALS, SHARE_FAKE = 7.0, 100, 0.75
-DESCRIPTION = {
-    "model_id": "made-up",
-    "model": "shipped",
-    "shipped_weights": True,
-    "threshold": 0.5,
-    "inputs": ["made-up"],
-}
+RUN = RunRecord(
+    model_id="made-up",
+    model="shipped",
+    shipped_weights=True,
+    threshold=0.5,
+    inputs=["made-up"],
+)
 app = typer.Typer()
 
 
@@ -74,7 +76,7 @@ def make_up(folder: Path, n_videos: int) -> Iterator[tuple[Outcome, dict]]:
             proposals=proposals,
         )
         video = Video(Source(UPath(folder / name)), name, name, "ddl-av")
-        timeline = sketch(FrameScores(audio, visual, audio))
+        timeline = downsample_scores(FrameScores(audio, visual, audio))
         truth = (spans[:2] + rng.uniform(0, 0.05, (2, 2))).round(3).tolist()
         label = {"file": name, "modify_type": kind}
         for modality, span in zip(MODALITIES, truth, strict=True):
@@ -96,9 +98,9 @@ def report(videos: int = 100_000) -> None:
         print(f"{videos} videos, {sum(o.result.verdict == 'fake' for o in outcomes)} flagged")
         with timed("thumbnails, on one core"):
             outcomes = add_thumbnails(outcomes, workers=1)
-        run = DESCRIPTION | {"counts": {"videos": videos}, "erf_tfd_version": ""}
+        run = replace(RUN, counts=Counts.of(outcomes))
         with timed("writing"):
-            content = render(UPath(scratch), outcomes, run, (o.video.name for o in outcomes))
+            content = render(UPath(scratch), outcomes, run, (o.video.name for o in outcomes), {})
             (path := Path(scratch, REPORT_FILE)).write_bytes(content)
         print(f"size: {len(content) / 1e6:.1f} MB")
         browse(path, outcomes[-1].video.name)
@@ -123,7 +125,7 @@ def evaluate(videos: int = 111_150) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         root, out, listed = (Path(scratch, name) for name in ("set", "out", "labels.json"))
         outcomes, labels = zip(*make_up(root / "val_data", videos), strict=True)
-        write_run(UPath(out), outcomes, DESCRIPTION, "ddl-av", "prediction.txt")
+        write_run(UPath(out), outcomes, RUN, "ddl-av", "prediction.txt")
         del outcomes
         listed.write_text(json.dumps(labels))
         for label in labels:

@@ -21,7 +21,7 @@ from clips import MEAN_CLIP_SECONDS, write_clips, write_hd
 from upath import UPath
 
 from erf_tfd import load_model
-from erf_tfd.datasets.inputs import list_videos
+from erf_tfd.datasets.listing import list_videos
 from erf_tfd.outputs.history import History
 from erf_tfd.outputs.journal import Journal
 from erf_tfd.outputs.submission import read_predictions
@@ -55,13 +55,13 @@ def many(videos: int = 100_000) -> None:
         [clip] = write_clips(Path(scratch, "one"), 1, [MEAN_CLIP_SECONDS])
         measure(clip, first := Path(scratch, "first"))
         model_id, rng = load_model().model.identify(), np.random.default_rng(0)
-        [outcome] = History(Journal(UPath(first), model_id)).recall(list_videos([clip]))
+        [outcome] = History(Journal(UPath(first), model_id)).recall(list_videos([clip]).videos)
         for n_videos in (videos // 10, videos):
             (folder := Path(scratch, f"videos-{n_videos}")).mkdir()
             for number in range(n_videos):
                 (folder / f"{number:032x}.mp4").touch()
             outcomes = []
-            for video in list_videos([folder]):  # Equal numbers would compress too well.
+            for video in list_videos([folder]).videos:  # Equal numbers would compress too well.
                 varied = outcome.result.proposals * rng.uniform(0.9, 1)
                 result = replace(outcome.result, proposals=varied, merged_proposals=varied)
                 thumbnails = outcome.thumbnails if len(outcomes) < MOST_VIDEOS else ()

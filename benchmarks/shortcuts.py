@@ -16,11 +16,11 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 from upath import UPath
 
-from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ
+from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ
 from erf_tfd.media.blocks import join
 from erf_tfd.media.sound import Sound
 from erf_tfd.media.source import Source
-from erf_tfd.progress import track
+from erf_tfd.runtime.progress import track
 
 
 def describe(label_path: Path) -> dict[str, float]:

@@ -26,12 +26,12 @@ from commands import measure
 from upath import UPath
 
 from erf_tfd import load_model
-from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ
-from erf_tfd.hardware import count_cores, has_bfloat16
+from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ
 from erf_tfd.model.checkpoint import new_model, save_model
+from erf_tfd.runtime.hardware import count_cores, has_bfloat16
 from erf_tfd.sample import speech
-from erf_tfd.settings import load_preset
-from erf_tfd.storage import locate
+from erf_tfd.settings.schema import load_preset
+from erf_tfd.storage.paths import locate
 from tests.servers import s3_server
 
 # One clip took BA-TFD+ as long as this many fp32 products of two 2048x2048 matrices.

@@ -18,21 +18,21 @@ from clips import MEAN_CLIP_SECONDS, write_clips
 from upath import UPath
 
 from erf_tfd.datasets.layouts import find_splits
-from erf_tfd.hardware import DeviceChoice, choose_device, fast_precision, has_bfloat16
 from erf_tfd.model.checkpoint import Model, new_model
+from erf_tfd.runtime.hardware import DeviceChoice, choose_device, fast_precision, has_bfloat16
 from erf_tfd.sample import PLANTED
-from erf_tfd.settings import load_preset
+from erf_tfd.settings.schema import load_preset
+from erf_tfd.training.label_checks import Faults, check_labels
 from erf_tfd.training.optimiser import Optimiser
 from erf_tfd.training.splits import Dataset
-from erf_tfd.training.stages import network_stage
-from erf_tfd.training.survey import Faults, survey
+from erf_tfd.training.trainer import network_stage
 
 
 def write_dataset(folder: Path, n_clips: int) -> Dataset:
     paths = write_clips(folder / "clips", n_clips, [MEAN_CLIP_SECONDS])
     rows = [f"{path},{m},{a},{b}\n" for path in paths for m, [(a, b)] in PLANTED.items()]
     (folder / "labels.csv").write_text("".join(["file,modality,start,end\n", *rows]))
-    examples, _ = survey(find_splits(UPath(folder / "labels.csv"))[0])
+    examples, _ = check_labels(find_splits(UPath(folder / "labels.csv"))[0])
     return Dataset(examples, examples, "ddl-av", Faults(skip=False))
 
 

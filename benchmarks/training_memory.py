@@ -19,13 +19,14 @@ from unittest.mock import patch
 import typer
 from upath import UPath
 
-from erf_tfd.extraction import SHARD_VIDEOS, Extractor
-from erf_tfd.feature_cache.shards import Entry, Heading
+from erf_tfd.feature_cache.parquet import CacheEntry, RowHeader
 from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.media.source import Source
 from erf_tfd.model.checkpoint import SHIPPED_MODEL
+from erf_tfd.pipeline.extractor import Extractor
+from erf_tfd.pipeline.sharding import SHARD_VIDEOS
 from erf_tfd.sample import make_streams, speech
-from erf_tfd.training import stages, start
+from erf_tfd.training import start, trainer
 from erf_tfd.training.optimiser import Optimiser
 from erf_tfd.training.splits import read_dataset
 
@@ -58,8 +59,8 @@ def write_dataset(root: Path, n_clips: int) -> None:
             ]
             extractor.memo.note(sources)
             for modality, cache in extractor.caches.items():
-                headings = (Heading(cache.key(s), str(s.path), s.stamp) for s in sources)
-                cache.put([Entry(heading, features[modality]) for heading in headings])
+                headings = (RowHeader(cache.key(s), str(s.path), s.stamp) for s in sources)
+                cache.put([CacheEntry(heading, features[modality]) for heading in headings])
 
 
 def train(root: Path) -> str:
@@ -72,7 +73,7 @@ def train(root: Path) -> str:
     model = start.from_folder(SHIPPED_MODEL, None)
     dataset = read_dataset(UPath(root), model.settings.training)
     with patch.object(Optimiser, "step", step_until_enough), suppress(Enough):
-        stages.train(model, dataset, UPath(root / "model"), UPath(root / "cache"))
+        trainer.train(model, dataset, UPath(root / "model"), UPath(root / "cache"))
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return f"{megabytes:.0f} MB, {time.perf_counter() - started:.0f} s"
 

@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 
+from erf_tfd.core.features import VideoFeatures
 from erf_tfd.datasets.files import find_source
 from erf_tfd.errors import MediaError, UsageError
-from erf_tfd.extraction import Extractor
 from erf_tfd.feature_cache.cache import folder_name
-from erf_tfd.features import VideoFeatures
-from erf_tfd.hardware import DeviceChoice, choose_device
 from erf_tfd.media.source import FaceMode
 from erf_tfd.model.checkpoint import Model, locate_model, read_model
-from erf_tfd.model.inference import examine
+from erf_tfd.pipeline.extractor import Extractor
+from erf_tfd.pipeline.stages import aggregate, infer, run_pipeline
 from erf_tfd.result import Result
-from erf_tfd.segments.aggregate import aggregate
-from erf_tfd.stages import Stopwatch
-from erf_tfd.storage import Location, locate
+from erf_tfd.runtime.hardware import DeviceChoice, choose_device
+from erf_tfd.runtime.stopwatch import Stopwatch
+from erf_tfd.storage.paths import Location, locate
 
 
 class Detector:
@@ -23,21 +22,20 @@ class Detector:
 
     def score(self, path: Location, face: FaceMode = "auto") -> Result:
         """Score one video or sound file. An unreadable one raises `MediaError`."""
-        source, stopwatch = find_source(locate(path), face=face), Stopwatch()
-        [extraction] = Extractor(self.model.encoders.values()).extract([source], stopwatch)
+        source, extractor = (
+            find_source(locate(path), face=face),
+            Extractor(self.model.encoders.values()),
+        )
+        [extraction], results = run_pipeline(self.model, extractor, [source], Stopwatch())
         if extraction.error:
             raise MediaError(f"{path}: {extraction.error}")
-        return self.score_features([extraction.features], stopwatch)[0]
+        return results[0]
 
     def cache_folders(self) -> list[str]:
         return [folder_name(m, encoder.fingerprint()) for m, encoder in self.model.encoders.items()]
 
     def score_features(self, videos: Sequence[VideoFeatures], stopwatch: Stopwatch) -> list[Result]:
-        settings, decision = self.model.settings.segments, self.model.decision
-        pairs = list(zip(videos, examine(self.model, videos, stopwatch), strict=True))
-        return stopwatch.run(
-            "aggregation", lambda: [aggregate(*pair, settings, decision) for pair in pairs]
-        )
+        return aggregate(self.model, videos, infer(self.model, videos, stopwatch), stopwatch)
 
 
 def load_model(

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from erf_tfd.clock import FRAME_RATE_HZ, Modality
+from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES, STREAM_NAMES, Modality
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Verdict = Literal["real", "fake", "unknown"]
+COLOURS = {"audio": "#2563c9", "visual": "#b4540a"}
 RESULT_FIGURES = (
     "fake_probability",
     "audio_probability",
@@ -80,6 +81,25 @@ class Result:
 
     def plot(self) -> "Figure":
         """Draw the sound's and the picture's scores over time, with the segments shaded."""
-        from erf_tfd.plotting import plot  # Importing pyplot is slow, and chooses a backend.
+        from matplotlib import pyplot  # Importing it is slow, and chooses a backend.
 
-        return plot(self)
+        figure, panels = pyplot.subplots(2, sharex=True, figsize=(9, 3.6), layout="constrained")
+        for axes, modality in zip(panels, MODALITIES, strict=True):
+            scores = getattr(self.frame_scores, modality, np.empty(0))
+            axes.plot(
+                (np.arange(len(scores)) + 0.5) / FRAME_RATE_HZ, scores, color=COLOURS[modality]
+            )
+            if np.isnan(scores).all():
+                axes.text(
+                    0.5, 0.5, "no evidence", ha="center", va="center", transform=axes.transAxes
+                )
+            for segment in (s for s in self.segments if s.modality == modality):
+                span = segment.start_seconds, segment.end_seconds
+                axes.axvspan(*span, color=COLOURS[modality], alpha=0.18, linewidth=0)
+            axes.set(ylabel=STREAM_NAMES[modality], ylim=(-0.03, 1.03), yticks=(0, 0.5, 1))
+            axes.spines[["top", "right"]].set_visible(False)
+        panels[-1].set(xlabel="seconds", xlim=(0, self.duration_seconds or 1))
+        probability = self.fake_probability
+        odds = "" if probability is None else f" (probability of a forgery {probability:.3f})"
+        panels[0].set_title(self.verdict + odds, loc="left")
+        return figure

@@ -5,19 +5,20 @@ from datetime import UTC, datetime
 import numpy as np
 from upath import UPath
 
-from erf_tfd.datasets.inputs import Video
+from erf_tfd.datasets.listing import Video
 from erf_tfd.media.source import Source
+from erf_tfd.outputs.summary import RunRecord
 from erf_tfd.outputs.tables import Outcome
-from erf_tfd.report.timeline import sketch
+from erf_tfd.report.timeline import downsample_scores
 from erf_tfd.result import FrameScores, Result, Segment
 
-DESCRIPTION = {
-    "model_id": "x",
-    "model": "shipped",
-    "shipped_weights": True,
-    "threshold": 0.5,
-    "inputs": ["/in"],
-}
+RUN = RunRecord(
+    model_id="x",
+    model="shipped",
+    shipped_weights=True,
+    threshold=0.5,
+    inputs=["/in"],
+)
 
 
 def make_result(probability, spans=(), seconds=2.0):
@@ -41,5 +42,5 @@ def make_outcome(path, probability=None, spans=(), seconds=2.0, *, name=None, er
     result = Result() if error else make_result(probability, spans, seconds)
     name = name or UPath(path).name
     video = Video(Source(UPath(path)), name, name, None)
-    timeline = sketch(result.frame_scores)
+    timeline = downsample_scores(result.frame_scores)
     return Outcome(video, result, error, not error, datetime.now(UTC), timeline=timeline)

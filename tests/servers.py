@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import httpx
 import pytest
 
-from erf_tfd.storage import STORAGE_ERRORS, locate
+from erf_tfd.storage.paths import STORAGE_ERRORS, locate
 from tests.commands import command
 
 KEY, SECRET = "testkey", "very/secret+words"

@@ -7,12 +7,13 @@ import torch
 from upath import UPath
 
 import erf_tfd
-from erf_tfd.extraction import N_FILES_AT_ONCE, Extractor
 from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.media.source import Source
 from erf_tfd.model.checkpoint import SHIPPED_MODEL, save_model
+from erf_tfd.pipeline.extractor import Extractor
+from erf_tfd.pipeline.sharding import N_FILES_AT_ONCE
+from erf_tfd.runtime.stopwatch import Stopwatch
 from erf_tfd.sample import PLANTED, make_streams, speech
-from erf_tfd.stages import Stopwatch
 from tests.files import write_media
 
 

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from erf_tfd.cli import cache, models, scoring
+from erf_tfd.cli.lifecycle import EXIT_ERROR, EXIT_WRONG_CALL
 from erf_tfd.cli.options import StrictCommand
-from erf_tfd.cli.steps import EXIT_ERROR, EXIT_WRONG_CALL
 from erf_tfd.errors import ErfTfdError, UsageError
 
 HELP = """Find whether and where a video's sound or picture was forged.
@@ -78,7 +78,7 @@ def main() -> None:
     try:
         app()
     except Exception as error:
-        from erf_tfd.storage import STORAGE_ERRORS
+        from erf_tfd.storage.paths import STORAGE_ERRORS
 
         if not isinstance(error, (ErfTfdError, *STORAGE_ERRORS)):
             raise

@@ -14,11 +14,11 @@ def info(url: CacheUrl) -> None:
     Example:
       erf-tfd cache info results/cache
     """
-    from erf_tfd import terminal
-    from erf_tfd.feature_cache.upkeep import inspect
-    from erf_tfd.storage import locate_existing
+    from erf_tfd.cli import printing
+    from erf_tfd.feature_cache.pruning import inspect
+    from erf_tfd.storage.paths import locate_existing
 
-    terminal.print_cache(inspect(locate_existing(url)))
+    printing.print_cache(inspect(locate_existing(url)))
 
 
 def prune(
@@ -35,9 +35,9 @@ def prune(
     Example:
       erf-tfd cache prune results/cache --yes
     """
-    from erf_tfd import terminal
-    from erf_tfd.feature_cache.upkeep import inspect
-    from erf_tfd.storage import locate_existing
+    from erf_tfd.cli import printing
+    from erf_tfd.feature_cache.pruning import inspect
+    from erf_tfd.storage.paths import locate_existing
 
     root, in_use = locate_existing(url), None
     if only_for:
@@ -47,4 +47,4 @@ def prune(
     wastes = [waste for folder in inspect(root, in_use) for waste in folder.waste]
     for waste in wastes if yes else ():
         waste.remove()
-    terminal.print_waste(wastes, yes)
+    printing.print_waste(wastes, yes)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from erf_tfd.cli.lifecycle import finish, require_paths, require_videos, start_up
 from erf_tfd.cli.options import (
     Cache,
     Device,
@@ -14,8 +15,7 @@ from erf_tfd.cli.options import (
     Out,
     Workers,
 )
-from erf_tfd.cli.steps import finish, require, require_videos, start_up
-from erf_tfd.clock import Modality
+from erf_tfd.core.clock import Modality
 
 
 def forge(
@@ -36,9 +36,9 @@ def forge(
     Example:
       erf-tfd forge recordings/ --out forged/ --clips 5000
     """
-    require(genuine)
+    require_paths(genuine)
     from erf_tfd.forge.dataset import forge_dataset
-    from erf_tfd.storage import locate
+    from erf_tfd.storage.paths import locate
 
     inputs = [locate(given) for given in genuine]
     sizes = forge_dataset(inputs, locate(out), clips, seed, workers, pictures)
@@ -71,9 +71,10 @@ def train(
       erf-tfd train forged/ --out model/
       erf-tfd train labels.csv --model shipped --out tuned/
     """
-    require([dataset])
+    require_paths([dataset])
     start_up()
-    from erf_tfd import flows, terminal
+    from erf_tfd import flows
+    from erf_tfd.cli import printing
 
     arguments = (dataset, out, preset, model, config, cache, device, skip_faulty, keep)
     if int(os.environ.get("RANK", 0)):  # Under torchrun, only the first process reports.
@@ -81,7 +82,7 @@ def train(
         return
     metrics = flows.train(*arguments)
     print(f"The model is in {out}. On the validation clips, which also chose its epoch:")
-    terminal.print_metrics(metrics)
+    printing.print_metrics(metrics)
 
 
 def calibrate(
@@ -106,10 +107,11 @@ def calibrate(
     """
     require_videos(genuine)
     start_up()
-    from erf_tfd import flows, terminal
+    from erf_tfd import flows
+    from erf_tfd.cli import printing
 
     done = flows.calibrate([*genuine], out, model, false_alarms, cache, face, device, workers)
-    terminal.print_threshold(done.threshold, done.former_threshold)
+    printing.print_threshold(done.threshold, done.former_threshold)
     finish(done.summary, out)
 
 
@@ -141,13 +143,13 @@ def evaluate(
       erf-tfd evaluate results/ --labels forged/ --by modality
       erf-tfd evaluate submission.zip --labels val_metadata.json --json
     """
-    require([predictions, labels])
-    from erf_tfd import terminal
+    require_paths([predictions, labels])
+    from erf_tfd.cli import printing
     from erf_tfd.evaluation.evaluate import evaluate
-    from erf_tfd.storage import locate
+    from erf_tfd.storage.paths import locate
 
     metrics = evaluate(locate(predictions), locate(labels), protocol, threshold, by or ())
     if as_json:
         print(json.dumps(metrics))
     else:
-        terminal.print_metrics(metrics)
+        printing.print_metrics(metrics)

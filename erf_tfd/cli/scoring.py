@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+from erf_tfd.cli.lifecycle import finish, require_paths, require_videos, start_up
 from erf_tfd.cli.options import (
     Cache,
     Dask,
@@ -19,7 +20,6 @@ from erf_tfd.cli.options import (
     Workers,
     export_names,
 )
-from erf_tfd.cli.steps import finish, require, require_videos, start_up
 
 DropRemoved = Annotated[
     bool,
@@ -106,7 +106,7 @@ def schedule(
     Example:
       erf-tfd schedule s3://bucket/new --out results/ --cron '0 2 * * *'
     """
-    require(inputs)
+    require_paths(inputs)
     from erf_tfd import flows
 
     flows.schedule(

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from upath import UPath
 
-from erf_tfd.datasets.inventory import Inventory
 from erf_tfd.errors import MediaError, UsageError
-from erf_tfd.media.isolation import call_apart
-from erf_tfd.media.probe import read_header
+from erf_tfd.media.header import read_header
+from erf_tfd.media.isolation import call_in_subprocess
 from erf_tfd.media.source import FaceMode, Source
-from erf_tfd.storage import is_local
+from erf_tfd.storage.inventory import Inventory
+from erf_tfd.storage.paths import is_local
 
 VIDEO_SUFFIXES = {
     *(".3g2", ".3gp", ".asf", ".avi", ".dv", ".f4v", ".flv", ".m2ts", ".m4v", ".mkv", ".mov"),
@@ -82,7 +82,7 @@ def find_source(path: UPath, inventory: Inventory | None = None, face: FaceMode 
         source = Source(path, face=face, stamp=inventory.stamp(path))
         is_video = str(path).lower().endswith(tuple(VIDEO_SUFFIXES))
         found = inventory.beside(path, SIDECAR_SUFFIXES) if is_video else None
-        if found and "audio" not in call_apart(read_header, source).modalities:
+        if found and "audio" not in call_in_subprocess(read_header, source).modalities:
             suffix, stamp = found
             return replace(source, sidecar=path.with_suffix(suffix), sidecar_stamp=stamp)
     return source or Source(path, face=face)

@@ -6,7 +6,7 @@ from typing import Any
 
 from upath import UPath
 
-from erf_tfd.clock import MODALITIES, Modality
+from erf_tfd.core.clock import MODALITIES, Modality
 from erf_tfd.datasets.labels import Label, parse_label
 from erf_tfd.datasets.lists import FILE_COLUMNS, Row, read_table, tidy_name
 from erf_tfd.errors import UsageError

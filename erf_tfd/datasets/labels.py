@@ -10,10 +10,10 @@ import ijson
 from pydantic import AfterValidator, BaseModel, FiniteFloat, ValidationError, model_validator
 from upath import UPath
 
-from erf_tfd.clock import MODALITIES, Modality, Span
+from erf_tfd.core.clock import MODALITIES, Modality, Span
+from erf_tfd.core.limits import LARGEST_JSON_BYTES, check_bytes
 from erf_tfd.datasets.lists import tidy_name
-from erf_tfd.errors import UsageError, explain
-from erf_tfd.limits import LARGEST_JSON_BYTES, check_bytes
+from erf_tfd.errors import UsageError, describe_invalid
 
 LABEL_KEYS = {
     "modify_type",
@@ -67,7 +67,7 @@ def _forwards(span: Span) -> Span:
     return span
 
 
-Segment = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_forwards)]
+LabelledSpan = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_forwards)]
 Name = Annotated[str, AfterValidator(tidy_name)]
 
 
@@ -79,11 +79,11 @@ class Label(BaseModel, frozen=True, extra="allow"):
     original: Name | None = None
     """The video that this one was made from."""
     modify_type: Annotated[str, AfterValidator(_read_modify_type)] | None = None
-    audio_fake_segments: list[Segment] = []
-    visual_fake_segments: list[Segment] = []
-    fake_segments: list[Segment] = []
+    audio_fake_segments: list[LabelledSpan] = []
+    visual_fake_segments: list[LabelledSpan] = []
+    fake_segments: list[LabelledSpan] = []
     """The truth for evaluation. DDL-AV lists the sound's, then the picture's, overlaps unmerged."""
-    fake_periods: list[Segment] | None = None
+    fake_periods: list[LabelledSpan] | None = None
     """LAV-DF's name for it."""
 
     @model_validator(mode="before")
@@ -145,4 +145,4 @@ def parse_label(record: Any, place: str) -> Label:
         return Label.model_validate(record | {"place": place})
     except ValidationError as error:
         file = f" ({record['file']})" if "file" in record else ""
-        raise UsageError(f"{place}{file}: {explain(error)}") from error
+        raise UsageError(f"{place}{file}: {describe_invalid(error)}") from error

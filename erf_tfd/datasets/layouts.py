@@ -113,7 +113,7 @@ class LavDf(Split):
         return (label for label in read_labels(self.metadata) if _usual(label.split) == self.name)
 
 
-class Table(Split):
+class LabelTable(Split):
     """A user's own clips."""
 
     layout = "ddl-av"
@@ -156,7 +156,7 @@ def labelled_fakes(given: UPath) -> set[UPath]:
 def _recognise(root: UPath, split_is_asked: bool) -> list[Split]:
     if root.suffix.lower() in TABLE_SUFFIXES and root.is_file():
         named = {label.split for label in read_label_table(root)}
-        return [Table(name, root.parent, root) for name in SPLIT_NAMES if name in named]
+        return [LabelTable(name, root.parent, root) for name in SPLIT_NAMES if name in named]
     if not root.is_dir():
         return []
     for metadata in (root / "metadata.min.json", root / "metadata.json"):

@@ -10,9 +10,9 @@ from pathlib import PureWindowsPath
 
 from upath import UPath
 
+from erf_tfd.core.limits import LARGEST_TABLE_BYTES, check_bytes
 from erf_tfd.errors import UsageError
-from erf_tfd.limits import LARGEST_TABLE_BYTES, check_bytes
-from erf_tfd.storage import locate
+from erf_tfd.storage.paths import locate
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 LIST_SUFFIXES = (".txt", *TABLE_SUFFIXES)

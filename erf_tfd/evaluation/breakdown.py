@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.stats import rankdata
 
-from erf_tfd.clock import MODALITIES
+from erf_tfd.core.clock import MODALITIES
 from erf_tfd.datasets.labels import Label
 from erf_tfd.errors import UsageError
 from erf_tfd.evaluation.metrics import Metrics, measure

@@ -13,13 +13,12 @@ from erf_tfd.errors import ErfTfdError, UsageError
 from erf_tfd.evaluation.breakdown import break_down
 from erf_tfd.evaluation.metrics import Metrics, measure
 from erf_tfd.evaluation.protocols import PROTOCOLS
-from erf_tfd.locking import lock_folder
-from erf_tfd.outputs.folder import RUN_FILE
+from erf_tfd.outputs.folder import REPORT_FILE, RUN_FILE
 from erf_tfd.outputs.submission import Prediction, read_predictions
-from erf_tfd.progress import console, inert, track
 from erf_tfd.report.evaluation import add_evaluation
-from erf_tfd.report.page import REPORT_FILE
-from erf_tfd.storage import printable
+from erf_tfd.runtime.progress import console, escape_controls, track
+from erf_tfd.storage.locking import lock_folder
+from erf_tfd.storage.paths import printable
 
 Pairs = list[tuple[str | None, Label]]
 """Each label, with its key in the submission."""
@@ -65,9 +64,9 @@ def evaluate(
         try:
             with lock_folder(predictions):
                 add_evaluation(report, predicted, {k: label for k, label in pairs if k}, overall)
-            console.print(inert(f"The curves and the true segments are in {report}"))
+            console.print(escape_controls(f"The curves and the true segments are in {report}"))
         except ErfTfdError as error:  # The figures are still wanted, as of a read-only folder.
-            console.print(inert(f"The report stays as it was: {error}"))
+            console.print(escape_controls(f"The report stays as it was: {error}"))
     return metrics
 
 

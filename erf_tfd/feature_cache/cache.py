@@ -9,21 +9,21 @@ from threading import Lock
 
 from upath import UPath
 
-from erf_tfd.clock import Modality
+from erf_tfd.core.clock import Modality
+from erf_tfd.core.features import Features
 from erf_tfd.feature_cache.keys import feature_key, is_of_version_1, version_1_feature_key
 from erf_tfd.feature_cache.memo import Memo
-from erf_tfd.feature_cache.shards import (
+from erf_tfd.feature_cache.parquet import (
     UNREADABLE,
-    Entry,
+    CacheEntry,
     list_shards,
     read_keys,
     read_row,
     write_shard,
 )
-from erf_tfd.features import Features
 from erf_tfd.media.source import Source
-from erf_tfd.parallel import in_threads
-from erf_tfd.storage import N_READERS
+from erf_tfd.runtime.parallel import map_in_threads
+from erf_tfd.storage.paths import N_READERS
 
 
 def folder_name(modality: Modality, encoder_fingerprint: str) -> str:
@@ -41,7 +41,7 @@ class FeatureCache:
         self._places, self._lock = sqlite3.connect("", check_same_thread=False), Lock()
         self._places.execute("CREATE TABLE places (key, shard, row, PRIMARY KEY (key, shard, row))")
         shards = list_shards(self._folder)
-        for shard, keys in zip(shards, in_threads(_keys_in, shards, N_READERS), strict=True):
+        for shard, keys in zip(shards, map_in_threads(_keys_in, shards, N_READERS), strict=True):
             self._index(shard, keys)
 
     def key(self, source: Source) -> str:
@@ -66,14 +66,14 @@ class FeatureCache:
         if not self._has_version_1:
             return
         is_new = not self._memo.latest(str(source.path))
-        for first in chain([source] * is_new, self._memo.first_sightings(source.digest)):
+        for first in chain([source] * is_new, self._memo.first_records(source.digest)):
             if self._modality == "visual" or first.content == source.content:
                 first = replace(
                     first, face=source.face, reader=source.reader, filters=source.filters
                 )
                 yield version_1_feature_key(first, self._modality, self._fingerprint)
 
-    def put(self, entries: Sequence[Entry]) -> None:
+    def put(self, entries: Sequence[CacheEntry]) -> None:
         if entries:
             self._index(write_shard(self._folder, entries), [e.heading.key for e in entries])
 

@@ -3,7 +3,7 @@
 import hashlib
 from importlib.metadata import version
 
-from erf_tfd.clock import Modality
+from erf_tfd.core.clock import Modality
 from erf_tfd.media.source import Source
 
 EXTRACTION_VERSION = 4

@@ -6,35 +6,35 @@ from dataclasses import replace
 from itertools import product
 from typing import get_args
 
-from erf_tfd.clock import Modality
-from erf_tfd.datasets.inventory import Inventory
+from erf_tfd.core.clock import Modality
 from erf_tfd.feature_cache import keys
-from erf_tfd.feature_cache.memo import Sighting
-from erf_tfd.feature_cache.shards import Heading
-from erf_tfd.identifying import identify
+from erf_tfd.feature_cache.identification import identify
+from erf_tfd.feature_cache.memo import DigestRecord
+from erf_tfd.feature_cache.parquet import RowHeader
 from erf_tfd.media.source import READERS, FaceMode, Source
-from erf_tfd.storage import locate, printable
+from erf_tfd.storage.inventory import Inventory
+from erf_tfd.storage.paths import locate, printable
 
 
 class Liveness:
     """A row is live if a file still has its content, and was last read in its way."""
 
-    def __init__(self, sightings: Sequence[Sighting]) -> None:
+    def __init__(self, records: Sequence[DigestRecord]) -> None:
         self._inventory = Inventory([])
-        latest = {s.source: s for s in sorted(sightings, key=lambda s: s.seen_at_ns)}
+        latest = {s.source: s for s in sorted(records, key=lambda s: s.seen_at_ns)}
         self._seen = {printable(path.decode(errors="surrogateescape")) for path in latest}
-        firsts = (sighting.as_source() for sighting in sightings if sighting.is_first)
+        firsts = (record.as_source() for record in records if record.is_first)
         self._firsts = {(printable(s.path), *(s.stamp or ())[:2]): s.digest for s in firsts}
         self._live: dict[str | None, list[Source]] = defaultdict(list)
         self._current = set(self._still_there([*latest.values()]))
-        for sighting in self._current:
-            self._live[sighting.digest].append(sighting.as_source())
+        for record in self._current:
+            self._live[record.digest].append(record.as_source())
         self._views: dict[tuple[str, str], str] = {}
 
-    def needs(self, sighting: Sighting) -> bool:
-        return sighting in self._current or (sighting.is_first and sighting.digest in self._live)
+    def needs(self, record: DigestRecord) -> bool:
+        return record in self._current or (record.is_first and record.digest in self._live)
 
-    def is_live(self, heading: Heading, modality: Modality, fingerprint: str) -> bool:
+    def is_live(self, heading: RowHeader, modality: Modality, fingerprint: str) -> bool:
         """Ask of the newest rows first."""
         if keys.is_of_version_1(heading.key):
             return self._is_live_from_version_1(heading, modality, fingerprint)
@@ -46,7 +46,7 @@ class Liveness:
     def _readers(self, key: str) -> list[Source]:
         return self._live.get(key.partition("-")[0], [])
 
-    def _is_live_from_version_1(self, heading: Heading, modality: Modality, encoder: str) -> bool:
+    def _is_live_from_version_1(self, heading: RowHeader, modality: Modality, encoder: str) -> bool:
         if not keys.can_take_over_version_1():
             return False
         view = _version_1_view(heading, encoder) if modality == "visual" else None
@@ -56,28 +56,28 @@ class Liveness:
         newest = view and self._views.setdefault((heading.source, encoder), view)
         return view == newest and self._is_as_written(heading)
 
-    def _is_as_written(self, heading: Heading) -> bool:
+    def _is_as_written(self, heading: RowHeader) -> bool:
         """For a file that the memo does not know."""
         if "\\x" in heading.source:  # The name was not UTF-8, and its escapes name no file.
             return True
         stamp = self._inventory.stamp(locate(heading.source))
         return stamp is not None and stamp[:2] == heading.stamp[:2]
 
-    def _still_there(self, sightings: list[Sighting]) -> list[Sighting]:
+    def _still_there(self, records: list[DigestRecord]) -> list[DigestRecord]:
         """A file with a new stamp and its old size is read, since it may only have been touched."""
         same, doubted = [], {}
-        for sighting in sightings:
-            then = sighting.as_source()
+        for record in records:
+            then = record.as_source()
             stamp, beside = (p and self._inventory.stamp(p) for p in (then.path, then.sidecar))
             if (stamp, beside) == then.stamps:
-                same.append(sighting)
-            elif stamp and stamp.n_bytes == sighting.source_bytes:
-                doubted[sighting] = Source(then.path)
+                same.append(record)
+            elif stamp and stamp.n_bytes == record.source_bytes:
+                doubted[record] = Source(then.path)
         pairs = zip(doubted, identify([*doubted.values()]), strict=True)
-        return same + [sighting for sighting, now in pairs if now.digest in (None, sighting.digest)]
+        return same + [record for record, now in pairs if now.digest in (None, record.digest)]
 
 
-def _version_1_view(heading: Heading, encoder_fingerprint: str) -> str | None:
+def _version_1_view(heading: RowHeader, encoder_fingerprint: str) -> str | None:
     """Find the face mode and the reader that give its key. An augmented row's stay unknown."""
     source = Source(locate(heading.source), stamp=heading.stamp)
     for face, reader in product(get_args(FaceMode), READERS):

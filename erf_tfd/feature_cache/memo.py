@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from erf_tfd.feature_cache.keys import file_key
-from erf_tfd.feature_cache.shards import UNREADABLE, list_shards
+from erf_tfd.feature_cache.parquet import UNREADABLE, list_shards
 from erf_tfd.media.source import FaceMode, Source
-from erf_tfd.parallel import in_threads
-from erf_tfd.storage import N_READERS, Stamp, locate, write_atomically
+from erf_tfd.runtime.parallel import map_in_threads
+from erf_tfd.storage.paths import N_READERS, Stamp, locate, write_atomically
 
 FOLDER = "digests"
 STAMP_COLUMNS = (("bytes", pa.int64()), ("version", pa.string()), ("changed", pa.string()))
@@ -34,7 +34,7 @@ SCHEMA = pa.schema(
 )
 
 
-class Sighting(NamedTuple):
+class DigestRecord(NamedTuple):
     """A row of the memo: what was at a path, and how it was read."""
 
     source: bytes
@@ -72,11 +72,11 @@ class Memo:
         self._folder = root / FOLDER
         # With no name, the table spills to a temporary file.
         self._table, self._lock = sqlite3.connect("", check_same_thread=False), Lock()
-        self._table.execute(f"CREATE TABLE seen ({', '.join(Sighting._fields)})")
+        self._table.execute(f"CREATE TABLE seen ({', '.join(DigestRecord._fields)})")
         for columns in ("source", "digest", "source_version"):
             self._table.execute(f"CREATE INDEX by_{columns} ON seen ({columns})")
-        for sightings in in_threads(read_sightings, list_shards(self._folder), N_READERS):
-            self._index(sightings)
+        for records in map_in_threads(read_digest_records, list_shards(self._folder), N_READERS):
+            self._index(records)
 
     def recall(self, source: Source) -> Source:
         """Add its digests, if it is as it was when they were made."""
@@ -86,56 +86,56 @@ class Memo:
 
     def note(self, sources: Iterable[Source]) -> None:
         """Store those that have digests, and are new, changed or read in another way."""
-        sightings = []
+        records = []
         for source in {str(s.path): s for s in sources if s.digest}.values():
             seen, key = self.latest(str(source.path)), file_key(source)
             if not seen or (seen.key, seen.face, seen.reader) != (key, source.face, source.reader):
                 paths = (path and os.fsencode(str(path)) for path in (source.path, source.sidecar))
                 stamps = (part for stamp in source.stamps for part in stamp or [None] * 3)
                 rest = (key, *source.content, source.face, source.reader, not seen, time.time_ns())
-                sightings.append(Sighting._make((*paths, *stamps, *rest)))
-        if sightings:
-            write_sightings(self._folder, sightings)
-            self._index(sightings)
+                records.append(DigestRecord._make((*paths, *stamps, *rest)))
+        if records:
+            write_digest_records(self._folder, records)
+            self._index(records)
 
-    def latest(self, path: str) -> Sighting | None:
+    def latest(self, path: str) -> DigestRecord | None:
         return self._one("source = ? ORDER BY seen_at_ns DESC", os.fsencode(path))
 
     def has_stamp(self, stamp: Stamp) -> bool:
         """Whether any file had this size and date, as one that was moved still has."""
         return bool(self._one("source_bytes = ? AND source_version = ?", *stamp[:2]))
 
-    def first_sightings(self, digest: str | None) -> Iterator[Source]:
+    def first_records(self, digest: str | None) -> Iterator[Source]:
         """The files under whose names version 1 may have cached this content."""
         with self._lock:
             found = self._table.execute(
                 "SELECT * FROM seen WHERE digest = ? AND is_first", [digest]
             )
             rows = found.fetchall()
-        return (Sighting(*row).as_source() for row in rows)
+        return (DigestRecord(*row).as_source() for row in rows)
 
-    def _one(self, condition: str, *values: object) -> Sighting | None:
+    def _one(self, condition: str, *values: object) -> DigestRecord | None:
         with self._lock:
             found = self._table.execute(f"SELECT * FROM seen WHERE {condition} LIMIT 1", values)
-            return Sighting(*row) if (row := found.fetchone()) else None
+            return DigestRecord(*row) if (row := found.fetchone()) else None
 
-    def _index(self, sightings: Sequence[Sighting]) -> None:
+    def _index(self, records: Sequence[DigestRecord]) -> None:
         with self._lock, self._table:
-            marks = ", ".join("?" * len(Sighting._fields))
-            self._table.executemany(f"INSERT INTO seen VALUES ({marks})", sightings)
+            marks = ", ".join("?" * len(DigestRecord._fields))
+            self._table.executemany(f"INSERT INTO seen VALUES ({marks})", records)
 
 
-def read_sightings(path: UPath) -> list[Sighting]:
+def read_digest_records(path: UPath) -> list[DigestRecord]:
     """A damaged file has none, and its videos are read again."""
     file = pa.BufferReader(path.read_bytes())
     with suppress(*UNREADABLE):
         table = pq.ParquetFile(file, page_checksum_verification=True).read(use_threads=False)
         if table.schema.equals(SCHEMA):
-            return [Sighting(**row) for row in table.to_pylist()]
+            return [DigestRecord(**row) for row in table.to_pylist()]
     return []
 
 
-def write_sightings(folder: UPath, sightings: Sequence[Sighting]) -> None:
-    table = pa.Table.from_pylist([sighting._asdict() for sighting in sightings], SCHEMA)
+def write_digest_records(folder: UPath, records: Sequence[DigestRecord]) -> None:
+    table = pa.Table.from_pylist([record._asdict() for record in records], SCHEMA)
     pq.write_table(table, file := pa.BufferOutputStream(), write_page_checksum=True)
     write_atomically(folder / f"{uuid4().hex}.parquet", memoryview(file.getvalue()))

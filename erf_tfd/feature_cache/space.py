@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from upath import UPath
 
-from erf_tfd.clock import FRAME_RATE_HZ, Modality
+from erf_tfd.core.clock import FRAME_RATE_HZ, Modality
 from erf_tfd.errors import ErfTfdError, MediaError
-from erf_tfd.media.isolation import call_apart
-from erf_tfd.media.probe import read_header
+from erf_tfd.media.header import read_header
+from erf_tfd.media.isolation import call_in_subprocess
 from erf_tfd.media.source import Source
-from erf_tfd.storage import is_local
+from erf_tfd.storage.paths import is_local
 
 N_SAMPLED = 24
 LEAST_BYTES_PER_FRAME = 20
@@ -38,7 +38,7 @@ def require_space_for(
     sampled_features = sampled_bytes = 0.0
     for source, size in sized[:: max(1, len(sized) // N_SAMPLED)]:
         with suppress(MediaError):
-            header = call_apart(read_header, source)
+            header = call_in_subprocess(read_header, source)
             per_frame = sum(bytes_per_frame[modality] for modality in header.modalities)
             sampled_features += header.seconds * FRAME_RATE_HZ * per_frame
             sampled_bytes += size

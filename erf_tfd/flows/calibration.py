@@ -3,18 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from erf_tfd.datasets.inputs import list_videos, locate_input
 from erf_tfd.datasets.layouts import labelled_fakes
-from erf_tfd.datasets.sifting import Sifter
-from erf_tfd.false_alarms import Threshold, choose_threshold, require_enough
-from erf_tfd.flows.definition import flow
-from erf_tfd.hardware import DeviceChoice
-from erf_tfd.locking import lock_folder
+from erf_tfd.datasets.listing import list_videos
+from erf_tfd.flows.decorator import flow
 from erf_tfd.media.source import FaceMode
 from erf_tfd.model.checkpoint import SETTINGS_FILE, WEIGHTS_FILE, check_replaceable, save_model
 from erf_tfd.outputs.own_files import own_files
-from erf_tfd.outputs.run import Summary
-from erf_tfd.storage import locate, locate_cache, prepare_cache, prepare_folder
+from erf_tfd.outputs.summary import Summary
+from erf_tfd.runtime.hardware import DeviceChoice
+from erf_tfd.segments.threshold import Threshold, choose_threshold, require_enough
+from erf_tfd.storage.locking import lock_folder
+from erf_tfd.storage.paths import locate, locate_cache, prepare_cache, prepare_folder
 from erf_tfd.tasks.shards import run_shards
 from erf_tfd.tasks.worker import Job, ModelChoice
 
@@ -38,13 +37,10 @@ def calibrate(
     workers: int | None = None,
 ) -> Calibrated:
     """Copy a model into `out`, with the threshold that flags `false_alarms` of such videos."""
-    fakes = {path for given in genuine for path in labelled_fakes(locate_input(given))}
-    sifter = Sifter(own_files(None, locate_cache(cache, locate(out))))
-    videos = [
-        video
-        for video in list_videos(genuine, None, face, sifter)
-        if video.source.path not in fakes
-    ]
+    is_output = own_files(None, locate_cache(cache, locate(out)))
+    listing = list_videos(genuine, None, face, is_output)
+    fakes = {path for given in listing.inputs for path in labelled_fakes(given)}
+    videos = [video for video in listing.videos if video.source.path not in fakes]
     require_enough(len(videos), false_alarms)
     choice = ModelChoice(model, device)
     detector, folder = choice.load(), prepare_folder(out)
@@ -59,5 +55,5 @@ def calibrate(
         detector.model.set_threshold(threshold.value)
         confirm_lock()
         save_model(detector.model, folder)
-    summary = Summary.of(outcomes, sifter.skipped, files=[WEIGHTS_FILE, SETTINGS_FILE])
+    summary = Summary.of(outcomes, listing.skipped, files=[WEIGHTS_FILE, SETTINGS_FILE])
     return Calibrated(summary, threshold, former)

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from erf_tfd.datasets.inputs import list_videos
-from erf_tfd.datasets.sifting import Sifter
-from erf_tfd.flows.definition import flow
-from erf_tfd.hardware import DeviceChoice
+from erf_tfd.datasets.listing import list_videos
+from erf_tfd.flows.decorator import flow
 from erf_tfd.media.source import FaceMode
 from erf_tfd.outputs.own_files import own_files
-from erf_tfd.outputs.run import Summary
-from erf_tfd.storage import locate, prepare_folder
+from erf_tfd.outputs.summary import Summary
+from erf_tfd.runtime.hardware import DeviceChoice
+from erf_tfd.storage.paths import locate, prepare_folder
 from erf_tfd.tasks.shards import run_shards
 from erf_tfd.tasks.worker import Job, ModelChoice
 
@@ -26,8 +25,8 @@ def extract(
     dask: str | None = None,
 ) -> Summary:
     """Cache the features of the videos that `cache` does not have yet."""
-    videos = list_videos(inputs, split, face, sifter := Sifter(own_files(None, locate(cache))))
+    listing = list_videos(inputs, split, face, own_files(None, locate(cache)))
     detector = (choice := ModelChoice(model, device)).load(bool(dask))
     job = Job(choice, detector.model.identify(), prepare_folder(cache), scores=False)
-    outcomes, _ = run_shards(videos, job, detector, workers, dask)
-    return Summary.of(outcomes, sifter.skipped)
+    outcomes, _ = run_shards(listing.videos, job, detector, workers, dask)
+    return Summary.of(outcomes, listing.skipped)

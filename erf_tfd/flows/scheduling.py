@@ -12,10 +12,10 @@ from prefect.settings import get_current_settings
 from pydantic import ValidationError
 
 from erf_tfd.detector import load_model
-from erf_tfd.errors import ErfTfdError, UsageError, explain
+from erf_tfd.errors import ErfTfdError, UsageError, describe_invalid
 from erf_tfd.flows.scoring import score
-from erf_tfd.progress import console
-from erf_tfd.storage import locate, prepare_folder
+from erf_tfd.runtime.progress import console
+from erf_tfd.storage.paths import locate, prepare_folder
 
 ONE_AT_A_TIME = ConcurrencyLimitConfig(
     limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
@@ -29,7 +29,7 @@ def schedule(
     try:
         times = CronSchedule(cron=cron, timezone=timezone)
     except ValidationError as error:
-        raise UsageError(explain(error)) from error
+        raise UsageError(describe_invalid(error)) from error
     if not get_current_settings().api.url:
         raise UsageError(
             "a schedule needs a Prefect server: run `prefect server start`, and set "

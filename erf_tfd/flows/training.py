@@ -3,13 +3,13 @@
 from contextlib import nullcontext
 from pathlib import Path
 
-from erf_tfd.clock import Modality
+from erf_tfd.core.clock import Modality
 from erf_tfd.errors import UsageError
-from erf_tfd.flows.definition import flow
-from erf_tfd.hardware import DeviceChoice, choose_device
-from erf_tfd.locking import lock_folder
+from erf_tfd.flows.decorator import flow
 from erf_tfd.model.checkpoint import locate_model
-from erf_tfd.storage import locate, locate_existing, prepare_folder
+from erf_tfd.runtime.hardware import DeviceChoice, choose_device
+from erf_tfd.storage.locking import lock_folder
+from erf_tfd.storage.paths import locate, locate_existing, prepare_folder
 
 
 @flow
@@ -26,8 +26,8 @@ def train(
 ) -> dict[str, float | None]:
     """Train from a preset, or fine-tune a model folder, and return the validation figures."""
     # They take a second to import, which scoring should not wait for.
-    from erf_tfd.training import processes, stages, start
-    from erf_tfd.training.folder import check_training_files
+    from erf_tfd.training import processes, start, trainer
+    from erf_tfd.training.output_folder import check_training_files
     from erf_tfd.training.splits import read_dataset
 
     if preset and model and not keep:
@@ -42,7 +42,7 @@ def train(
         if trained.resolve() == locate(out).resolve():
             raise UsageError(f"fine-tuning would overwrite {trained}: name another folder to write")
     check_training_files(locate(out))
-    with processes.cooperating(chosen := choose_device(device)):
+    with processes.process_group(chosen := choose_device(device)):
         if trained and preset and keep:
             learner = start.from_preset_keeping(preset, changes, trained, keep)
         elif trained:
@@ -55,4 +55,4 @@ def train(
             cache_root = prepare_folder(cache or folder / "cache")
             clips = read_dataset(locate_existing(dataset), learner.settings.training, skip_faulty)
             fine_tuning = bool(model and not preset)
-            return stages.train(learner.to(chosen), clips, folder, cache_root, fine_tuning)
+            return trainer.train(learner.to(chosen), clips, folder, cache_root, fine_tuning)

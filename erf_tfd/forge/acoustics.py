@@ -4,8 +4,8 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 from scipy.signal import fftconvolve, istft, resample, stft
 
-from erf_tfd.clock import SAMPLE_RATE_HZ
-from erf_tfd.forge.filters import at_level, change_bottom, change_top, equalise, turn_phase
+from erf_tfd.core.clock import SAMPLE_RATE_HZ
+from erf_tfd.forge.filters import at_level, change_bottom, change_top, equalise, rotate_phase
 
 
 def change_speed(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -15,14 +15,14 @@ def change_speed(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return resample(samples, round(samples.shape[-1] * stretch), axis=-1).astype(np.float32)
 
 
-def record(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def simulate_recording(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Another room and microphone. A generator then has to render those as well as the voice."""
     if rng.random() < 0.12:
         samples = reverberate(samples, rng)
     elif rng.random() < 0.45:
-        samples = _in_a_studio(samples, rng)
+        samples = _studio_processing(samples, rng)
     if rng.random() < 0.6:
-        samples = turn_phase(equalise(samples, rng.normal(0, 3.5, 12)), rng)
+        samples = rotate_phase(equalise(samples, rng.normal(0, 3.5, 12)), rng)
     if rng.random() < 0.25:
         samples = samples + at_level(
             coloured_noise(len(samples), rng), samples.std(), -rng.uniform(15, 50)
@@ -34,14 +34,14 @@ def record(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         samples = change_bottom(samples, -rng.uniform(5, 30), rng)
     if rng.random() < 0.6:
         samples = change_top(samples, -rng.uniform(3, 30), rng)
-    return at_any_gain(samples, rng)
+    return random_gain(samples, rng)
 
 
-def at_any_gain(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def random_gain(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (samples * rng.uniform(0.1, 0.95) / (abs(samples).max() + 1e-9)).astype(np.float32)
 
 
-def _in_a_studio(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _studio_processing(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Turn the room down, as noise reduction does, and leave a faint hiss."""
     spectrum = stft(samples, nperseg=512, noverlap=384)[2]
     power = uniform_filter(abs(spectrum) ** 2, (5, 3)).clip(1e-20)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import correlate
 
-from erf_tfd.clock import SAMPLE_RATE_HZ
+from erf_tfd.core.clock import SAMPLE_RATE_HZ
 
 LONGEST_LAG_SAMPLES = SAMPLE_RATE_HZ // 4
 FINE_LAG_SAMPLES = SAMPLE_RATE_HZ // 100

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from erf_tfd.forge.footage import SIZE
-from erf_tfd.hub import download
 from erf_tfd.media.faces import Box
+from erf_tfd.storage.hub import download
 
 REPOSITORY, REVISION = "stabilityai/sd-vae-ft-mse", "31f26fdeee1355a5c34592e401dd41e45d25a493"
 DRAWN_SIZE = 96

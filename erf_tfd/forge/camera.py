@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from erf_tfd.clock import FRAME_RATE_HZ, Span
+from erf_tfd.core.clock import FRAME_RATE_HZ, Span
 from erf_tfd.forge.footage import SIZE, Footage, as_bytes, displace, move_mouth, soften, wander
 
 
-def enliven(footage: Footage, rng: np.random.Generator) -> Footage:
+def add_camera_effects(footage: Footage, rng: np.random.Generator) -> Footage:
     """Before any forgery. Studio footage is softer and calmer than most that is published."""
     frames = footage.frames
     if rng.random() < 0.25:
@@ -23,7 +23,7 @@ def enliven(footage: Footage, rng: np.random.Generator) -> Footage:
     return Footage(frames, footage.face)
 
 
-def film(footage: Footage, rng: np.random.Generator) -> np.ndarray:
+def simulate_camera(footage: Footage, rng: np.random.Generator) -> np.ndarray:
     """Return RGB bytes [frames, 224, 224, 3]."""
     across, down = _motion(footage, rng)
     frames = displace(footage.frames, across, down)

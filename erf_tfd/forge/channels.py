@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from scipy.signal import fftconvolve
 
-from erf_tfd.forge.acoustics import at_any_gain, coloured_noise, plucked_chords, reverberate
+from erf_tfd.forge.acoustics import coloured_noise, plucked_chords, random_gain, reverberate
 from erf_tfd.forge.compression import recode_sound, telephone
 from erf_tfd.forge.filters import at_level, equalise
 from erf_tfd.forge.loading import load_sound
@@ -77,14 +77,14 @@ CHANNEL_SHARES: dict[Channel, float] = {
 """In the order in which they are applied."""
 
 
-def publish(
+def apply_channels(
     samples: np.ndarray, rng: np.random.Generator, ambience: Ambience | None = None
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Return the sound after a random choice of channels, and their names. It keeps its timing."""
     chosen = [channel for channel, share in CHANNEL_SHARES.items() if rng.random() < share]
     for channel in chosen:
         samples = channel(samples, ambience or {}, rng)
-    return at_any_gain(samples, rng), tuple(c.__name__.replace("_", "-") for c in chosen)
+    return random_gain(samples, rng), tuple(c.__name__.replace("_", "-") for c in chosen)
 
 
 def _draw(ambience: Ambience, kind: Kind, rng: np.random.Generator) -> np.ndarray | None:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.signal.windows import tukey
 
-from erf_tfd.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME, Modality, Span
+from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME, Modality, Span
 from erf_tfd.forge import picture
-from erf_tfd.forge.acoustics import record
-from erf_tfd.forge.camera import enliven, film, lower_frame_rate
-from erf_tfd.forge.channels import publish
+from erf_tfd.forge.acoustics import simulate_recording
+from erf_tfd.forge.camera import add_camera_effects, lower_frame_rate, simulate_camera
+from erf_tfd.forge.channels import apply_channels
 from erf_tfd.forge.footage import Footage
 from erf_tfd.forge.material import Material
 from erf_tfd.forge.sound import Edit
@@ -48,12 +48,14 @@ def make_clip(
     clip.take, clip.spans["audio"], clip.edit = speech.take, speech.spans, speech.edit
     clip.generators += filter(None, [speech.generator])
     if speech.take.samples is not None:
-        clip.samples, clip.channels = publish(speech.take.samples, for_sound, material.ambience)
+        clip.samples, clip.channels = apply_channels(
+            speech.take.samples, for_sound, material.ambience
+        )
     if speech.take.footage:
-        footage = enliven(speech.take.footage, for_picture)
+        footage = add_camera_effects(speech.take.footage, for_picture)
         if "visual" in forged:
             footage = _forge_picture(clip, footage, for_picture)
-        clip.frames = film(footage, for_picture)
+        clip.frames = simulate_camera(footage, for_picture)
         if for_picture.random() < LOWER_FRAME_RATE_SHARE:
             clip.frames, clip.spans["visual"] = lower_frame_rate(
                 clip.frames, clip.spans["visual"], for_picture.choice([12, 15, 20, 24])
@@ -87,11 +89,16 @@ def _add_next_shot(clip: Clip, material: Material, rng: np.random.Generator) -> 
     if clip.samples is None and clip.frames is not None and "video" in material.genuine:
         following = draw_recording(material, "video", n_frames, rng)
         assert following.footage
-        clip.frames = np.concatenate([clip.frames, film(enliven(following.footage, rng), rng)])
+        clip.frames = np.concatenate(
+            [clip.frames, simulate_camera(add_camera_effects(following.footage, rng), rng)]
+        )
     elif clip.frames is None and clip.samples is not None:
         following = draw_recording(material, "sound", n_frames, rng)
         assert following.samples is not None
-        parts = clip.samples, publish(record(following.samples, rng), rng, material.ambience)[0]
+        parts = (
+            clip.samples,
+            apply_channels(simulate_recording(following.samples, rng), rng, material.ambience)[0],
+        )
         fades = (tukey(len(part), 2 * SAMPLES_PER_FRAME / len(part)) for part in parts)
         clip.samples = np.concatenate(list(map(np.multiply, parts, fades)), dtype=np.float32)
     else:

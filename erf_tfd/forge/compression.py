@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from erf_tfd.clock import SAMPLE_RATE_HZ
+from erf_tfd.core.clock import SAMPLE_RATE_HZ
 from erf_tfd.forge.filters import equalise
 from erf_tfd.forge.footage import as_bytes
 from erf_tfd.forge.writer import encode_mp4, sound_frame

@@ -17,9 +17,9 @@ from erf_tfd.errors import UsageError
 from erf_tfd.forge.clips import make_clip
 from erf_tfd.forge.material import Material, split_material
 from erf_tfd.forge.recordings import Recording, list_recordings, read_sentences
-from erf_tfd.hardware import count_cores
-from erf_tfd.progress import track
-from erf_tfd.storage import write_atomically
+from erf_tfd.runtime.hardware import count_cores
+from erf_tfd.runtime.progress import track
+from erf_tfd.storage.paths import write_atomically
 
 PICTURE_SHARE = 0.45
 HELD_OUT_CLIP_SHARE = 0.08

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.forge.compression import recode_frames, recode_sound
 from erf_tfd.forge.filters import at_level, equalise, room_tone
 from erf_tfd.forge.sound import JOIN_SAMPLES, skip

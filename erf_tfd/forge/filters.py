@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import welch
 
-from erf_tfd.clock import SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.core.clock import SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
 
 HIGHEST_HZ = SAMPLE_RATE_HZ / 2
 
@@ -32,7 +32,7 @@ def change_bottom(samples: np.ndarray, decibels: float, rng: np.random.Generator
     return equalise(samples, np.array([decibels, 0]), [15, rng.uniform(35, 110)])
 
 
-def turn_phase(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def rotate_phase(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Give each pulse of the voice another shape, and leave the spectrum as it is."""
     knots = [0, 150, 300, 600, 1200, 2400, HIGHEST_HZ]
     turns = np.cumsum(rng.normal(0, rng.uniform(0, 0.9), len(knots))) + rng.uniform(-np.pi, np.pi)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from scipy.signal import resample
 
-from erf_tfd.forge.filters import turn_phase
-from erf_tfd.hub import download
+from erf_tfd.forge.filters import rotate_phase
+from erf_tfd.storage.hub import download
 
 REPOSITORY, REVISION = "kyutai/mimi", "89091b3e466eb6a9d11e537bf26b144f194978f7"
 OWN_PHASE_SHARE = 0.5
@@ -24,7 +24,7 @@ def neural_codec(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         rebuilt = _mimi()(wave, num_quantizers=int(rng.choice([6, 8, 12, 16, 24, 32]))).audio_values
     fake = resample(rebuilt[0, 0].numpy(), len(samples)) / scale
     if rng.random() < OWN_PHASE_SHARE:
-        fake = np.roll(turn_phase(fake, rng), rng.integers(-60, 61))
+        fake = np.roll(rotate_phase(fake, rng), rng.integers(-60, 61))
     return fake
 
 

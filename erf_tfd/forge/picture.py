@@ -8,7 +8,7 @@ from skimage.registration import phase_cross_correlation
 from torch import Tensor
 from torch.nn import functional as F
 
-from erf_tfd.clock import FRAME_RATE_HZ, Span
+from erf_tfd.core.clock import FRAME_RATE_HZ, Span
 from erf_tfd.forge.autoencoder import redraw_face
 from erf_tfd.forge.footage import MOUTH_BELOW_CENTRE, Footage, animate, displace, move_mouth, soften
 

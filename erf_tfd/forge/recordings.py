@@ -11,7 +11,7 @@ from erf_tfd.datasets.lists import read_table, tidy_name
 from erf_tfd.errors import MediaError, UsageError
 from erf_tfd.media.container import open_container, picture_stream, sound_stream
 from erf_tfd.media.source import Source
-from erf_tfd.progress import console, inert
+from erf_tfd.runtime.progress import console, escape_controls
 
 Kind = Literal["video", "sound", "still", "room", "loudspeaker", "noise", "music"]
 STILL_SUFFIXES = frozenset({".jpg", ".jpeg", ".png"})
@@ -58,7 +58,7 @@ def list_recordings(inputs: Sequence[UPath]) -> list[Recording]:
             try:
                 recordings.append(_describe(source, index.get(source.path, {}), corpus))
             except MediaError as error:
-                console.print(inert(f"Leaving out {source.path}: {error}"))
+                console.print(escape_controls(f"Leaving out {source.path}: {error}"))
     usable = [
         recording
         for recording in recordings

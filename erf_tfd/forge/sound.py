@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME, Span
+from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME, Span
 from erf_tfd.forge.filters import at_level, change_bottom, change_top, match_colour, room_tone
 from erf_tfd.forge.neural_codec import neural_codec
 from erf_tfd.forge.synthesis import speak

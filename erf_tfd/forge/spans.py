@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from erf_tfd.clock import FRAME_RATE_HZ, Modality, Span
+from erf_tfd.core.clock import FRAME_RATE_HZ, Modality, Span
 
 # DDL-AV's published shares of segment lengths.
 LENGTH_RANGES_SECONDS = list(pairwise((0.18, 0.5, 1.0, 2.0, 5.0)))

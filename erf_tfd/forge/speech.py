@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, Span
+from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, Span
 from erf_tfd.forge import sound
-from erf_tfd.forge.acoustics import record
+from erf_tfd.forge.acoustics import simulate_recording
 from erf_tfd.forge.events import add_events
 from erf_tfd.forge.material import Material
 from erf_tfd.forge.spans import choose, draw_spans
@@ -39,19 +39,19 @@ def make_speech(
     """Forge a take's sound if asked to. Either way it gets the same chance of harmless changes."""
     if is_forged and take.twin and rng.random() < TWIN_SHARE:
         speech = _from_twin(take, take.twin, rng)
-        return replace(speech, take=_vary(speech.take, rng))
+        return replace(speech, take=_augment(speech.take, rng))
     if is_forged and not take.twin and (generated := _draw_generated(take, material, rng)):
-        generated = _vary(generated, rng)
+        generated = _augment(generated, rng)
         return Speech(generated, _throughout(generated), _generator_of(generated), "replace")
-    take = _vary(take, rng)  # First, so that our generator has to render the room too.
+    take = _augment(take, rng)  # First, so that our generator has to render the room too.
     return _from_own_generator(take, material, rng) if is_forged else Speech(take)
 
 
-def _vary(take: Take, rng: np.random.Generator) -> Take:
+def _augment(take: Take, rng: np.random.Generator) -> Take:
     """A take with a twin keeps its timing, since its spans may be placed already."""
     take = add_events(take, rng, keep_timing=take.twin is not None)
     if take.samples is not None and rng.random() < RECORDED_SHARE:
-        return replace(take, samples=record(take.samples, rng))
+        return replace(take, samples=simulate_recording(take.samples, rng))
     return take
 
 

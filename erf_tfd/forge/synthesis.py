@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.signal import resample_poly
 
-from erf_tfd.clock import SAMPLE_RATE_HZ
-from erf_tfd.hub import download
+from erf_tfd.core.clock import SAMPLE_RATE_HZ
+from erf_tfd.storage.hub import download
 
 REPOSITORY, REVISION = "rhasspy/piper-voices", "787e2bde51f316fdd6727dbe37b765f37c766413"
 VOICES = (

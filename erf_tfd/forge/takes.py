@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from erf_tfd.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.errors import MediaError, UsageError
 from erf_tfd.forge.acoustics import change_speed
 from erf_tfd.forge.alignment import align

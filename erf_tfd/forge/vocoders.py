@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d
 
-from erf_tfd.clock import SAMPLE_RATE_HZ
+from erf_tfd.core.clock import SAMPLE_RATE_HZ
 
 
 def mel_vocoder(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:

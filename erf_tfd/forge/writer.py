@@ -6,7 +6,7 @@ from typing import Literal
 import av
 import numpy as np
 
-from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ
+from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ
 
 
 def encode_mp4(

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from erf_tfd.clock import FRAME_RATE_HZ
-from erf_tfd.errors import ErfTfdError, undecodable
-from erf_tfd.limits import check_seconds
+from erf_tfd.core.clock import FRAME_RATE_HZ
+from erf_tfd.core.limits import check_seconds
+from erf_tfd.errors import ErfTfdError, decode_error
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Stream(ABC):
         except ErfTfdError:
             raise
         except Exception as error:  # However strange a file is, it must not end a run.
-            raise undecodable(error) from error
+            raise decode_error(error) from error
 
     @abstractmethod
     def _blocks(self) -> Iterator[Block]: ...

@@ -10,7 +10,7 @@ from PIL import Image
 
 from erf_tfd.media.colours import has_rare_matrix, to_rgb, to_yuv420p
 
-Span = tuple[float, float]
+Extent = tuple[float, float]
 """From and to, as shares of a side."""
 
 PLANES_OF_BYTES = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p")
@@ -52,7 +52,9 @@ class Canvas:
         width, height = (max(2, 2 * round(side * scale / 2)) for side in self.size(frame))
         return self.draw(frame, width, height)
 
-    def draw_part(self, frame: av.VideoFrame, across: Span, down: Span, size: int) -> np.ndarray:
+    def draw_part(
+        self, frame: av.VideoFrame, across: Extent, down: Extent, size: int
+    ) -> np.ndarray:
         """As a square, placed to a fraction of a pixel. Colours are converted once it is small."""
         if frame.format.is_rgb or frame.format.has_palette or frame.planes[0].line_size < 0:
             frame = self._to_planes.reformat(frame, format="gbrp", threads=1)  # And top row first.
@@ -78,7 +80,7 @@ def _rows(plane: VideoPlane) -> np.ndarray:
     return np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)
 
 
-def _resized(plane: VideoPlane, across: Span, down: Span, size: tuple[int, int]) -> Image.Image:
+def _resized(plane: VideoPlane, across: Extent, down: Extent, size: tuple[int, int]) -> Image.Image:
     sides = plane.width, plane.height
     image = Image.frombuffer("L", sides, _rows(plane), "raw", "L", plane.line_size, 1)
     (left, right), (top, bottom) = (

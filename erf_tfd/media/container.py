@@ -9,11 +9,11 @@ from av.container import InputContainer
 from av.stream import Disposition
 from upath import UPath
 
-from erf_tfd.errors import MediaError, unreachable
-from erf_tfd.limits import MOST_PIXELS, check_pixels, check_seconds
-from erf_tfd.media.timeline import check_packet_times
+from erf_tfd.core.limits import MOST_PIXELS, check_pixels, check_seconds
+from erf_tfd.errors import MediaError, read_error
+from erf_tfd.media.timestamps import check_packet_times
 from erf_tfd.media.truncation import MATROSKA, check_elements, check_header, check_index
-from erf_tfd.storage import STORAGE_ERRORS
+from erf_tfd.storage.paths import STORAGE_ERRORS
 
 NO_PROTOCOLS = {"protocol_whitelist": "none"}
 """With these options, a playlist cannot make FFmpeg open other files or URLs."""
@@ -33,7 +33,7 @@ def open_file(path: UPath) -> Iterator[IO[bytes]]:
     except av.FFmpegError as error:
         raise MediaError(f"not a media file, or a truncated one: {error.strerror}") from error
     except STORAGE_ERRORS as error:
-        raise unreachable(error) from error
+        raise read_error(error) from error
 
 
 @contextmanager

@@ -10,17 +10,17 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from erf_tfd.clock import FRAME_RATE_HZ
-from erf_tfd.errors import MediaError, loading
+from erf_tfd.core.clock import FRAME_RATE_HZ
+from erf_tfd.errors import MediaError, installation_errors
 from erf_tfd.media.colours import has_rare_matrix
-from erf_tfd.media.timeline import TimedFrame, timed_frames
+from erf_tfd.media.timestamps import TimedFrame, timed_frames
 
 BT_2020 = 9
 """As FFmpeg numbers colour matrices."""
 
 
 def decord_frames(container: InputContainer, stream: Any) -> Iterator[TimedFrame]:
-    with loading("decord", "reinstall it, or unset ERF_TFD_READER"):
+    with installation_errors("decord", "reinstall it, or unset ERF_TFD_READER"):
         import decord
 
     if not (spans := [_span(timed) for timed in timed_frames(container, stream)]):

@@ -6,12 +6,11 @@ from functools import cache
 from pathlib import Path
 from threading import Lock
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
 
-from erf_tfd.errors import loading
+from erf_tfd.errors import installation_errors
 
 SMALLEST_FACE_PIXELS = 28
 """Near the cascade's own window of 20 pixels, leaves and wire pass for faces."""
@@ -78,10 +77,14 @@ def _search(picture: np.ndarray, smallest: float, largest: float) -> Box | None:
 @cache
 def _cascade() -> Any:
     remedy = 'uninstall every OpenCV package, then pip install "opencv-python-headless<5"'
-    with loading("OpenCV's face cascade", remedy):
-        with patch.dict(os.environ):  # OpenCV would change it for every later child process.
+    with installation_errors("OpenCV's face cascade", remedy):
+        environment = os.environ.copy()
+        try:
             import cv2.data
-
+        finally:  # OpenCV changes its library path, which every later child process would inherit.
+            for name in os.environ.keys() - environment.keys():
+                del os.environ[name]
+            os.environ.update(environment)
         path = Path(cv2.data.haarcascades, "haarcascade_frontalface_alt.xml")
         # Given the path, it would take a missing file for a cascade that is empty.
         flags = cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY

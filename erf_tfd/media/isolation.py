@@ -15,7 +15,7 @@ from queue import Empty, SimpleQueue
 from threading import Event, Thread
 from typing import IO, Any, TypeVar
 
-from erf_tfd.errors import DecoderLost, ErfTfdError, Stopped, undecodable
+from erf_tfd.errors import DecoderProcessError, ErfTfdError, Stopped, decode_error
 from erf_tfd.media.blocks import Block, Stream, windows
 
 if sys.platform == "linux":
@@ -39,21 +39,21 @@ ENVIRONMENT = {
 _idle: list["_Process"] = []
 
 
-def decode_apart(stream: Stream, stop: Event | None = None) -> Iterator[Block]:
+def decode_in_subprocess(stream: Stream, stop: Event | None = None) -> Iterator[Block]:
     """The stream's blocks. Once they are read, it knows its length, its damage and its cost."""
-    for item in iterate_apart(_messages, stream, stop=stop):
+    for item in iterate_in_subprocess(_messages, stream, stop=stop):
         if isinstance(item, Block):
             yield item
         else:
             stream.end_seconds, stream.damaged, stream.cost_seconds = item
 
 
-def call_apart(function: Callable[..., T], *arguments: Any) -> T:
-    [result] = iterate_apart(_once, function, *arguments)
+def call_in_subprocess(function: Callable[..., T], *arguments: Any) -> T:
+    [result] = iterate_in_subprocess(_once, function, *arguments)
     return result
 
 
-def iterate_apart(
+def iterate_in_subprocess(
     generator: Callable[..., Iterator[T]], *arguments: Any, stop: Event | None = None
 ) -> Iterator[T]:
     process = _take()
@@ -64,7 +64,7 @@ def iterate_apart(
             try:
                 yield reply
             except GeneratorExit:
-                with suppress(DecoderLost, Stopped):
+                with suppress(DecoderProcessError, Stopped):
                     process.receive(stop)
                     reply = StopIteration()
                     break
@@ -131,9 +131,9 @@ class _Process:
                 if (reply := self._replies.get(timeout=0.2)) is EOFError:
                     if (status := self._process.wait()) == 1:  # Python's own, and no file's fault.
                         raise ErfTfdError("a decoding process cannot start: its error is above")
-                    raise DecoderLost(f"the decoder crashed with status {status}")
+                    raise DecoderProcessError(f"the decoder crashed with status {status}")
                 return reply
-        raise DecoderLost(f"the decoder hung for {STALL_SECONDS:g} s")
+        raise DecoderProcessError(f"the decoder hung for {STALL_SECONDS:g} s")
 
     def kill(self) -> None:
         self._process.kill()
@@ -155,7 +155,7 @@ def serve() -> None:
             except (StopIteration, ErfTfdError) as end:
                 reply = end
             except Exception as error:
-                reply = undecodable(error)
+                reply = decode_error(error)
             _write(reply, replies)
     os._exit(0)
 

@@ -6,13 +6,13 @@ from itertools import chain, pairwise
 import av
 import numpy as np
 
-from erf_tfd.clock import FRAME_RATE_HZ
+from erf_tfd.core.clock import FRAME_RATE_HZ
 from erf_tfd.media.blocks import Block, Stream
 from erf_tfd.media.canvas import Canvas
 from erf_tfd.media.container import open_to_decode, picture_stream
 from erf_tfd.media.decord_frames import decord_frames
 from erf_tfd.media.source import Source
-from erf_tfd.media.timeline import TimedFrame, timed_frames
+from erf_tfd.media.timestamps import TimedFrame, timed_frames
 from erf_tfd.media.tracking import FaceTracker
 
 READERS = {"pyav": timed_frames, "decord": decord_frames}

@@ -7,9 +7,9 @@ import av
 from av.container import InputContainer
 from upath import UPath
 
-from erf_tfd.errors import unreachable
+from erf_tfd.errors import read_error
 from erf_tfd.media.container import NO_PROTOCOLS, picture_stream, sound_stream
-from erf_tfd.storage import STORAGE_ERRORS
+from erf_tfd.storage.paths import STORAGE_ERRORS
 
 NOT_MEDIA, STILL = "not video or sound", "a still picture"
 TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
@@ -39,7 +39,7 @@ def reason_to_skip(path: UPath) -> str | None:
             ):
                 return _judge(container)
     except STORAGE_ERRORS as error:
-        raise unreachable(error) from error
+        raise read_error(error) from error
     return NOT_MEDIA
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import soundfile
 from upath import UPath
 
-from erf_tfd.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.errors import MediaError
 from erf_tfd.media.blocks import Block, Stream
 from erf_tfd.media.container import open_file, open_to_decode, sound_stream
 from erf_tfd.media.source import Source
-from erf_tfd.media.timeline import TimedFrame, timed_frames
+from erf_tfd.media.timestamps import TimedFrame, timed_frames
 
 # Timestamps are rounded and jittery. Following smaller errors would put splices in genuine sound.
 DRIFT_TOLERANCE_SECONDS = 1 / FRAME_RATE_HZ

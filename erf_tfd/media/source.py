@@ -9,10 +9,10 @@ from typing import Literal, get_args
 
 from upath import UPath
 
-from erf_tfd.clock import Modality
-from erf_tfd.errors import UsageError, unreachable
+from erf_tfd.core.clock import Modality
+from erf_tfd.errors import UsageError, read_error
 from erf_tfd.media.blocks import Block
-from erf_tfd.storage import STORAGE_ERRORS, Stamp, read_stamp
+from erf_tfd.storage.paths import STORAGE_ERRORS, Stamp, read_stamp
 
 FaceMode = Literal["auto", "whole", "track"]
 Filter = Callable[[Modality, Iterable[Block]], Iterable[Block]]
@@ -72,4 +72,4 @@ class Source:
             sidecar_stamp = read_stamp(self.sidecar) if self.sidecar else None
             return replace(self, stamp=stamp, sidecar_stamp=sidecar_stamp)
         except STORAGE_ERRORS as error:
-            raise unreachable(error) from error
+            raise read_error(error) from error

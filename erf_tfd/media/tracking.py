@@ -4,7 +4,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from erf_tfd.clock import FRAME_RATE_HZ
+from erf_tfd.core.clock import FRAME_RATE_HZ
 from erf_tfd.media.canvas import Canvas
 from erf_tfd.media.faces import Box, find_face, find_face_near
 
@@ -45,14 +45,14 @@ class FaceTracker:
             return None
         self._box = self._target = face
         crop = self._cut(frame, face)
-        self._last_seen = self._latest = _gist(crop)
+        self._last_seen = self._latest = _thumbnail(crop)
         self._n_unseen = 0
         return crop
 
     def _follow(self, frame: av.VideoFrame, box: Box) -> np.ndarray | None:
         self._box = box.towards(self._target, GLIDE_SHARE)
         crop = self._cut(frame, self._box)
-        before, self._latest = self._latest, _gist(crop)
+        before, self._latest = self._latest, _thumbnail(crop)
         self._n_unseen += 1
         alike = self._latest @ self._last_seen > LEAST_LIKENESS
         moved_away = not alike and self._latest @ before > LEAST_LIKENESS_IN_A_SHOT
@@ -83,7 +83,7 @@ class FaceTracker:
         return self._canvas.draw_part(frame, across, down, self._size)
 
 
-def _gist(crop: np.ndarray) -> np.ndarray:
+def _thumbnail(crop: np.ndarray) -> np.ndarray:
     """A coarse copy of the green, of unit length: the product of two is their correlation."""
     green = np.asarray(Image.fromarray(crop[::2, ::2, 1]).resize((12, 12), Image.Resampling.BOX))
     centred = green.ravel() - green.mean()

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from erf_tfd.clock import Modality
-from erf_tfd.features import VideoFeatures
+from erf_tfd.core.clock import Modality
+from erf_tfd.core.features import VideoFeatures
 from erf_tfd.model.encoders.encoder import Encoder
 from erf_tfd.model.steps import Steps
 

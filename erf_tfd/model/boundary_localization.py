@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from erf_tfd.model.blocks import as_bias
+from erf_tfd.model.layers import as_bias
 from erf_tfd.model.steps import Steps
-from erf_tfd.settings import BoundarySettings
+from erf_tfd.settings.schema import BoundarySettings
 
 N_MAPS = 3
 """Position-aware, channel-aware, and both."""

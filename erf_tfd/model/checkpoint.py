@@ -12,16 +12,16 @@ from pydantic import ValidationError, model_validator
 from torch import nn
 from upath import UPath
 
-from erf_tfd.clock import Modality
-from erf_tfd.errors import UsageError, explain, foreign_file
+from erf_tfd.core.clock import Modality
+from erf_tfd.errors import UsageError, describe_invalid, foreign_file_error
 from erf_tfd.model import version_1
-from erf_tfd.model.encoders.catalogue import build_encoder
 from erf_tfd.model.encoders.encoder import TrainedEncoder, digest
+from erf_tfd.model.encoders.factory import build_encoder
 from erf_tfd.model.network import Network
-from erf_tfd.section import Section
 from erf_tfd.segments.verdict import Decision
-from erf_tfd.settings import Settings
-from erf_tfd.storage import Location, locate, remove, write_atomically
+from erf_tfd.settings.schema import Settings, suggest_setting
+from erf_tfd.settings.section import Section
+from erf_tfd.storage.paths import Location, locate, remove, write_atomically
 
 WEIGHTS_FILE, SETTINGS_FILE = "weights.safetensors", "settings.json"
 NEXT_SETTINGS_FILE = ".settings.next.json"
@@ -131,7 +131,7 @@ def _stated_sha256(path: UPath) -> str | None:
 
 def refuse_foreign(path: UPath, is_own: Callable[[], object]) -> None:
     if path.exists() and not (path.is_file() and is_own()):
-        raise foreign_file(path)
+        raise foreign_file_error(path)
 
 
 def check_model_files(folder: UPath) -> None:
@@ -162,7 +162,7 @@ def read_model(folder: UPath, change: Callable[[Settings], Settings] | None = No
             "`erf-tfd train`, or name none to use the shipped model"
         ) from error
     except ValidationError as error:
-        raise UsageError(f"{path}: {explain(error)}") from error
+        raise UsageError(f"{path}: {describe_invalid(error, suggest_setting)}") from error
     if hashlib.sha256(weights).hexdigest() != described.weights_sha256:
         raise UsageError(f"{folder / WEIGHTS_FILE} is damaged, or belongs to other settings")
     model = new_model(change(described.settings) if change else described.settings)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from erf_tfd.model.blocks import AttentionBlock, Embedding
+from erf_tfd.model.layers import AttentionBlock, Embedding
 from erf_tfd.model.steps import Steps
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from erf_tfd.clock import FRAME_RATE_HZ, Modality
+from erf_tfd.core.clock import FRAME_RATE_HZ, Modality
 from erf_tfd.model.batching import Excerpt
 from erf_tfd.model.head import Points
 from erf_tfd.model.network import Classified, Localized
@@ -15,8 +15,8 @@ from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.edges import against_flanks, between_edges, rescore, snap_to_edges, visible
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.proposals import END, SCORE, START, deduplicated, iou, ranked
-from erf_tfd.segments.settings import DecodingSettings, RefinementSettings, SegmentSettings
-from erf_tfd.settings import NetworkSettings
+from erf_tfd.settings.schema import NetworkSettings
+from erf_tfd.settings.segments import DecodingSettings, RefinementSettings, SegmentSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class Outputs:
     steps_per_frame: dict[Modality, int]
 
 
-def fetch(classified: Classified, localized: Localized) -> Outputs:
+def fetch_outputs(classified: Classified, localized: Localized) -> Outputs:
     """For a whole batch at once, because every copy waits for the GPU."""
     frames = classified.frame_logits
     return Outputs(

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from erf_tfd.model.blocks import ATTENTION_RADIUS, AttentionBlock, Projection
+from erf_tfd.model.layers import ATTENTION_RADIUS, AttentionBlock, Projection
 from erf_tfd.model.steps import Steps
 
 

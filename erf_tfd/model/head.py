@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from erf_tfd.model.blocks import TemporalConv
+from erf_tfd.model.layers import TemporalConv
 from erf_tfd.model.steps import Steps
 
 

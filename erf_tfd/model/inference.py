@@ -1,35 +1,36 @@
 """Run the network over videos of any length, in overlapping windows and bounded memory."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 import torch
 
-from erf_tfd.features import VideoFeatures, count_frames
-from erf_tfd.hardware import fast_precision, taking_turns
-from erf_tfd.model.batching import collate
+from erf_tfd.core.features import VideoFeatures, count_frames
 from erf_tfd.model.checkpoint import Model
-from erf_tfd.model.decoding import Outputs, Window, decode, fetch, plan_windows
-from erf_tfd.model.network import Classified, Fused
+from erf_tfd.model.decoding import Outputs, Window, decode, plan_windows
+from erf_tfd.runtime.hardware import gpu_lock
+from erf_tfd.runtime.stopwatch import Stopwatch
 from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.evidence import Evidence, stitch
 from erf_tfd.segments.proposals import NONE
-from erf_tfd.segments.settings import StitchingSettings
-from erf_tfd.stages import Stopwatch
+from erf_tfd.settings.segments import StitchingSettings
 
 BATCH_FRAMES = {"cpu": 1024, "cuda": 16_384}
 ROUND_BATCHES = 32
 """So many batches go through each stage together, which bounds the tensors between stages."""
-WIDE = 128
-"""In a narrower network, localization is too little of the work to be worth bf16's rounding."""
 
 Batch = list[Window]
 
 
-def examine(model: Model, videos: Sequence[VideoFeatures], stopwatch: Stopwatch) -> list[Findings]:
+def run_in_windows(
+    model: Model,
+    videos: Sequence[VideoFeatures],
+    run_network: Callable[[list[Batch]], list[Outputs]],
+    stopwatch: Stopwatch,
+) -> list[Findings]:
+    """Batch the videos' windows, halving the batches if memory runs out, and stitch the outputs."""
     plans = [
         [Window(video, *plan) for plan in plan_windows(count_frames(video), model.settings.network)]
         for video in videos
@@ -38,9 +39,9 @@ def examine(model: Model, videos: Sequence[VideoFeatures], stopwatch: Stopwatch)
     device, found = model.visual.device, dict[Window, Findings]()
     limit, n_batches = BATCH_FRAMES[device.type], ROUND_BATCHES
     while batches := list(islice(_batches(waiting, limit), n_batches)):
-        with taking_turns(device):
+        with gpu_lock(device):
             try:
-                outputs = _run_stages(model, batches, stopwatch)
+                outputs = run_network(batches)
             except torch.OutOfMemoryError:
                 if len(batches) == len(batches[0]) == 1:
                     raise
@@ -54,12 +55,6 @@ def examine(model: Model, videos: Sequence[VideoFeatures], stopwatch: Stopwatch)
     return [_join(plan, found, model.settings.segments.stitching) for plan in plans]
 
 
-def _run_stages(model: Model, batches: list[Batch], stopwatch: Stopwatch) -> list[Outputs]:
-    fused = stopwatch.run("fusion", partial(_fuse, model, batches))
-    classified = stopwatch.run("classification", partial(_classify, model, fused))
-    return stopwatch.run("localization", partial(_localize, model, fused, classified))
-
-
 def _batches(windows: list[Window], limit: int) -> Iterator[Batch]:
     """Windows with the same modalities and about the same length go together."""
     kinds = defaultdict(list)
@@ -71,25 +66,6 @@ def _batches(windows: list[Window], limit: int) -> Iterator[Batch]:
             size = max(1, limit // len(waiting[0].frames))
             yield waiting[:size]
             waiting = waiting[size:]
-
-
-@torch.inference_mode()
-def _fuse(model: Model, batches: list[Batch]) -> list[Fused]:
-    return [model.network.fuse(collate(batch, model.encoders)) for batch in batches]
-
-
-@torch.inference_mode()
-def _classify(model: Model, fused: list[Fused]) -> list[Classified]:
-    return [model.network.classify(batch) for batch in fused]
-
-
-@torch.inference_mode()
-def _localize(model: Model, fused: list[Fused], classified: list[Classified]) -> list[Outputs]:
-    with fast_precision(model.visual.device, model.settings.network.width >= WIDE):
-        return [
-            fetch(scores, model.network.localize(features, scores))
-            for features, scores in zip(fused, classified, strict=True)
-        ]
 
 
 def _join(

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from erf_tfd.clock import MODALITIES, Modality
+from erf_tfd.core.clock import MODALITIES, Modality
 from erf_tfd.model.boundary_localization import valid_cells
 from erf_tfd.model.head import Points
 from erf_tfd.model.network import Network
 from erf_tfd.model.steps import Steps, masked_mean
 from erf_tfd.model.targets import iou, map_targets, point_targets, step_targets
-from erf_tfd.settings import TrainingSettings
+from erf_tfd.settings.schema import TrainingSettings
 
 
 def losses(

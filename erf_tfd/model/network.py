@@ -7,17 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from erf_tfd.clock import MODALITIES, Modality
-from erf_tfd.model.blocks import Embedding
+from erf_tfd.core.clock import MODALITIES, Modality
 from erf_tfd.model.boundary_localization import BoundaryGate, BoundaryModule, fuse_maps
 from erf_tfd.model.cratrans import CRATrans
 from erf_tfd.model.encoders.encoder import Encoder
 from erf_tfd.model.feature_enhancement import FeatureEnhancement
 from erf_tfd.model.frame_classification import FrameClassifier, late_fusion
 from erf_tfd.model.head import Head, Points
+from erf_tfd.model.layers import Embedding
 from erf_tfd.model.probe import Probe, Probed
 from erf_tfd.model.steps import Steps
-from erf_tfd.settings import NetworkSettings
+from erf_tfd.settings.schema import NetworkSettings
 
 OTHER: dict[Modality, Modality] = {"audio": "visual", "visual": "audio"}
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
-from erf_tfd.model.blocks import CONTRAST_RADIUS_FRAMES, TemporalConv
+from erf_tfd.model.layers import CONTRAST_RADIUS_FRAMES, TemporalConv
 from erf_tfd.model.steps import Steps
 
 WIDTH = 64

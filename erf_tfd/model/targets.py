@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from erf_tfd.clock import Span
+from erf_tfd.core.clock import Span
 from erf_tfd.model.head import Points
 
 CENTRE_RADIUS_STRIDES = 1.5

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 from pydantic_core import to_json
 
-from erf_tfd.clock import Modality
-from erf_tfd.section import Section
+from erf_tfd.core.clock import Modality
 from erf_tfd.segments.erf import Tree
-from erf_tfd.segments.settings import Scale, SegmentSettings
 from erf_tfd.segments.verdict import Decision, Regression
-from erf_tfd.settings import SpeechBackboneSettings, TrainingSettings
+from erf_tfd.settings.schema import SpeechBackboneSettings, TrainingSettings
+from erf_tfd.settings.section import Section
+from erf_tfd.settings.segments import Scale, SegmentSettings
 
 S = TypeVar("S", bound=Section)
 

@@ -13,18 +13,17 @@ from typing import Literal
 import soundfile
 from upath import UPath
 
-from erf_tfd.clock import SAMPLE_RATE_HZ
-from erf_tfd.errors import foreign_file
-from erf_tfd.media.isolation import decode_apart
+from erf_tfd.core.clock import SAMPLE_RATE_HZ, STREAM_NAMES
+from erf_tfd.errors import foreign_file_error
+from erf_tfd.media.isolation import decode_in_subprocess
 from erf_tfd.media.sound import Sound
 from erf_tfd.media.source import Source
 from erf_tfd.outputs.rereading import reread
 from erf_tfd.outputs.tables import Outcome
-from erf_tfd.parallel import in_threads
-from erf_tfd.progress import track
 from erf_tfd.result import Segment
-from erf_tfd.segments.notes import STREAM_NAMES
-from erf_tfd.storage import N_READERS, move, remove, write_atomically
+from erf_tfd.runtime.parallel import map_in_threads
+from erf_tfd.runtime.progress import track
+from erf_tfd.storage.paths import N_READERS, move, remove, write_atomically
 
 Export = Literal["vtt", "wav"]
 FOLDER = "flagged"
@@ -48,10 +47,10 @@ def require_own_exports(out: UPath) -> None:
         else:
             is_own = OWN_WAV.match(path.fs.cat_file(path.path, start=0, end=44))
         if not is_own:
-            raise foreign_file(path)
+            raise foreign_file_error(path)
 
     paths = [out / FOLDER / name for name in sorted(_list(out / FOLDER))]
-    deque(in_threads(check, paths, N_READERS), maxlen=0)
+    deque(map_in_threads(check, paths, N_READERS), maxlen=0)
 
 
 def _list(folder: UPath) -> set[str]:
@@ -81,7 +80,9 @@ def write_exports(
     valid = {name for o in flagged if not o.is_new for name in (_vtt_name(o), *_wav_names(o))}
     # Another video may have had this name, and a subtitle file's name does not hold its times.
     kept = [outcome for outcome in flagged if _vtt_name(outcome) in present]
-    texts = in_threads(lambda outcome: (folder / _vtt_name(outcome)).read_bytes(), kept, N_READERS)
+    texts = map_in_threads(
+        lambda outcome: (folder / _vtt_name(outcome)).read_bytes(), kept, N_READERS
+    )
     pairs = zip(kept, texts, strict=True)
     valid -= {_vtt_name(o) for o, text in pairs if text != as_vtt(o.result.segments)}
     for name in present - valid:
@@ -90,7 +91,7 @@ def write_exports(
 
     if "vtt" in formats:
         waiting = [outcome for outcome in flagged if _vtt_name(outcome) not in present]
-        written = in_threads(partial(_write_vtt, folder), waiting, N_READERS)
+        written = map_in_threads(partial(_write_vtt, folder), waiting, N_READERS)
         present.update(track(written, "WebVTT files", len(waiting), quiet_if_brief=True))
     if "wav" in formats:
         waiting = [o for o in flagged if not o.removed and _wav_names(o).keys() - present]
@@ -120,7 +121,7 @@ def _write_vtt(folder: UPath, outcome: Outcome) -> str:
 
 def _write_wavs(folder: UPath, source: Source, outcome: Outcome, stop: Event) -> list[str]:
     """A stream's segments are in order and apart, so one pass over the sound serves them all."""
-    with closing(decode_apart(Sound(source), stop)) as blocks:  # type: ignore[type-var]
+    with closing(decode_in_subprocess(Sound(source), stop)) as blocks:  # type: ignore[type-var]
         runs = (block.values.ravel() for block in blocks)
         position, samples = 0, next(runs, None)
         for name, segment in (names := _wav_names(outcome)).items():

@@ -4,14 +4,16 @@ import hashlib
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from upath import UPath
 
-from erf_tfd.errors import foreign_file
+from erf_tfd.errors import foreign_file_error
 from erf_tfd.outputs.submission import SUBMISSION_FILE
+from erf_tfd.outputs.summary import RunRecord
 from erf_tfd.outputs.tables import (
     FORMAT_KEY,
     RESULTS_CSV,
@@ -19,8 +21,7 @@ from erf_tfd.outputs.tables import (
     SEGMENTS_FILE,
     SKIPPED_FILE,
 )
-from erf_tfd.report.page import REPORT_FILE
-from erf_tfd.storage import (
+from erf_tfd.storage.paths import (
     STORAGE_ERRORS,
     is_local,
     list_folder,
@@ -30,7 +31,7 @@ from erf_tfd.storage import (
     writing,
 )
 
-RUN_FILE, STAGING = "run.json", ".erf-tfd-staging"
+REPORT_FILE, RUN_FILE, STAGING = "report.html", "run.json", ".erf-tfd-staging"
 FILES = (
     *(RESULTS_FILE, RESULTS_CSV, SEGMENTS_FILE, SKIPPED_FILE, SUBMISSION_FILE),
     *(REPORT_FILE, RUN_FILE),
@@ -44,16 +45,16 @@ def require_own_files(out: UPath) -> None:
         runs = [run for folder in (out, out / STAGING) if (run := _read_run(folder))]
         for path in (out / name for name in reversed(FILES)):  # `run.json` vouches for the rest.
             if path.exists() and not (path.is_file() and _is_own(path, runs)):
-                raise foreign_file(path)
+                raise foreign_file_error(path)
 
 
-def replace_files(out: UPath, contents: Mapping[str, bytes], run: Mapping[str, Any]) -> None:
+def replace_files(out: UPath, contents: Mapping[str, bytes], run: RunRecord) -> None:
     """Write every file aside before any is replaced, so that a full disk changes nothing."""
     require_own_files(out)
     finish_replacing(out)
     # `evaluate` adds to the report, which is known by its title instead.
     digests = {n: hashlib.sha256(c).hexdigest() for n, c in contents.items() if n != REPORT_FILE}
-    described = json.dumps({**run, "files": digests}, indent=1).encode() + b"\n"
+    described = json.dumps({**asdict(run), "files": digests}, indent=1).encode() + b"\n"
     try:
         for name, content in {**contents, RUN_FILE: described}.items():
             write_atomically(out / STAGING / name, content)

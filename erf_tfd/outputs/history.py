@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from upath import UPath
 
-from erf_tfd.datasets.inputs import Video
-from erf_tfd.datasets.inventory import Inventory
+from erf_tfd.datasets.listing import Video
+from erf_tfd.feature_cache.identification import identify
 from erf_tfd.feature_cache.keys import scoring_key, version_1_result_key
 from erf_tfd.feature_cache.memo import Memo
-from erf_tfd.identifying import identify
 from erf_tfd.media.source import Source
-from erf_tfd.outputs.journal import Entry, Journal
+from erf_tfd.outputs.journal import Journal, JournalEntry
 from erf_tfd.outputs.tables import Outcome
-from erf_tfd.storage import STORAGE_ERRORS, locate, printable
+from erf_tfd.storage.inventory import Inventory
+from erf_tfd.storage.paths import STORAGE_ERRORS, locate, printable
 
 
 class History:
@@ -34,7 +34,7 @@ class History:
         model_id = self._journal.model_id
         sizes = {e.origin.n_bytes for e in self._entries if e.origin.model_id == model_id}
         found: list[Outcome | Video] = [*videos]
-        doubted: dict[int, Entry | None] = {}
+        doubted: dict[int, JournalEntry | None] = {}
         for index, video in enumerate(videos):
             source = video.source
             last = None if source.stamp else self._latest.get(printable(source.path))

@@ -17,15 +17,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from upath import UPath
 
-from erf_tfd.datasets.inputs import Video
-from erf_tfd.datasets.sifting import Reasons
-from erf_tfd.errors import foreign_file
+from erf_tfd.datasets.file_filter import Reasons
+from erf_tfd.datasets.listing import Video
+from erf_tfd.errors import foreign_file_error
 from erf_tfd.feature_cache.keys import result_key, scoring_key
 from erf_tfd.media.source import Source
 from erf_tfd.outputs.tables import RESULTS_FILE, SEGMENTS_SCHEMA, Origin, Outcome, Retry, as_parquet
-from erf_tfd.parallel import in_threads
 from erf_tfd.result import RESULT_FIGURES, Result, Segment
-from erf_tfd.storage import N_READERS, RANDOM_NAME, list_folder, printable, remove, write_atomically
+from erf_tfd.runtime.parallel import map_in_threads
+from erf_tfd.storage.paths import (
+    N_READERS,
+    RANDOM_NAME,
+    list_folder,
+    printable,
+    remove,
+    write_atomically,
+)
 
 FOLDER, REPORTED_FILE = "journal", "reported.parquet"
 REASONS_FILE = ".sifted.parquet"
@@ -56,7 +63,7 @@ ROWS_PER_GROUP = 4096
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class JournalEntry:
     """A row of the journal."""
 
     origin: Origin
@@ -101,10 +108,10 @@ class Journal:
         scorer = scoring_key(source, self.model_id)
         return Origin(self.key(source), scorer, self.model_id, n_bytes, name)
 
-    def read(self) -> list[Entry]:
+    def read(self) -> list[JournalEntry]:
         """Every entry, under any model, with the latest last."""
         entries, paths = [], list_folder(self._folder, REPORTED_FILE) + self.parts()
-        files = in_threads(lambda path: _read(path, SCHEMA, VERSION_1_SCHEMA), paths, N_READERS)
+        files = map_in_threads(lambda path: _read(path, SCHEMA, VERSION_1_SCHEMA), paths, N_READERS)
         for path, batches in zip(paths, files, strict=True):
             is_new = path.name != REPORTED_FILE
             rows: Iterator[dict[str, Any]] = (row for batch in batches for row in _rows(batch))
@@ -120,7 +127,7 @@ class Journal:
         """Keep these alone, and as reported."""
         parts = self.parts()
         self._write(REPORTED_FILE, outcomes)
-        deque(in_threads(remove, parts, N_READERS), maxlen=0)
+        deque(map_in_threads(remove, parts, N_READERS), maxlen=0)
 
     def parts(self) -> list[UPath]:
         """The files of shards that no run has reported yet."""
@@ -158,13 +165,13 @@ def _read(path: UPath, *schemas: pa.Schema) -> list[pa.RecordBatch]:
     """A damaged file's videos are simply scored again. Another program's file is refused."""
     content = path.read_bytes()
     if not b"PAR1".startswith(content[:4].rstrip(b"\0")):
-        raise foreign_file(path)
+        raise foreign_file_error(path)
     with suppress(pa.ArrowException, OSError):
         journal = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
         if any(map(journal.schema_arrow.equals, schemas)):
             return list(journal.iter_batches(ROWS_PER_GROUP, use_threads=False))
         if b"erf_tfd.journal_format" not in (journal.schema_arrow.metadata or {}):
-            raise foreign_file(path)
+            raise foreign_file_error(path)
     return []
 
 
@@ -189,7 +196,7 @@ def _rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     return rows
 
 
-def _entry(row: dict[str, Any], is_new: bool) -> Entry:
+def _entry(row: dict[str, Any], is_new: bool) -> JournalEntry:
     result = Result(
         **{name: row[name] for name in ("verdict", *RESULT_FIGURES, *PROPOSAL_COLUMNS)},
         segments=tuple(Segment(**segment) for segment in row["segments"]),
@@ -199,4 +206,4 @@ def _entry(row: dict[str, Any], is_new: bool) -> Entry:
     kept |= {name: tuple(row[name]) for name in ("timeline", "thumbnails")}
     origin = Origin._make(map(row.get, Origin._fields))
     content = row.get("digest"), row.get("sidecar_digest")
-    return Entry(origin, row.get("source"), content, result, is_new=is_new, **kept)
+    return JournalEntry(origin, row.get("source"), content, result, is_new=is_new, **kept)

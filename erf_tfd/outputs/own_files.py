@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from upath import UPath
 
-from erf_tfd.feature_cache import memo, upkeep
-from erf_tfd.locking import LOCK_FILE
+from erf_tfd.feature_cache import memo, pruning
 from erf_tfd.outputs import exports, folder, journal
+from erf_tfd.storage.locking import LOCK_FILE
 
 
 def own_files(out: UPath | None, cache: UPath | None) -> Callable[[str], bool]:
@@ -19,7 +19,7 @@ def own_files(out: UPath | None, cache: UPath | None) -> Callable[[str], bool]:
         exported = f"{exports.FOLDER}/.*{exports.OWN_ENDING.pattern}"
         patterns.append(f"{_below(out)}({names}|{journal.FOLDER}{stored}|{exported})")
     if cache:
-        patterns.append(f"{_below(cache)}({upkeep.FOLDER_NAME.pattern}|{memo.FOLDER}){stored}")
+        patterns.append(f"{_below(cache)}({pruning.FOLDER_NAME.pattern}|{memo.FOLDER}){stored}")
     pattern = re.compile("|".join(patterns))
     return lambda path: bool(pattern.fullmatch(path))
 

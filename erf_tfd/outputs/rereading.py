@@ -11,9 +11,9 @@ from joblib import cpu_count
 from erf_tfd.errors import MediaError
 from erf_tfd.media.source import Source
 from erf_tfd.outputs.tables import Outcome
-from erf_tfd.parallel import in_threads
-from erf_tfd.progress import console, inert, track
-from erf_tfd.storage import with_read_ahead
+from erf_tfd.runtime.parallel import map_in_threads
+from erf_tfd.runtime.progress import console, escape_controls, track
+from erf_tfd.storage.paths import with_read_ahead
 
 T = TypeVar("T")
 
@@ -35,8 +35,8 @@ def reread(
                 replace(source, path=with_read_ahead(source.path), sidecar=sidecar), outcome, stop
             )
         except MediaError as error:
-            console.print(inert(f"{title}: left out {outcome.video.name}: {error}"))
+            console.print(escape_controls(f"{title}: left out {outcome.video.name}: {error}"))
             return None
 
-    with closing(in_threads(attempt, outcomes, workers or cpu_count(), stop)) as found:
+    with closing(map_in_threads(attempt, outcomes, workers or cpu_count(), stop)) as found:
         yield from track(found, title, len(outcomes), quiet_if_brief=True)

@@ -15,9 +15,9 @@ import numpy as np
 import orjson
 from upath import UPath
 
+from erf_tfd.core.limits import LARGEST_JSON_BYTES, check_bytes
 from erf_tfd.datasets.layouts import Layout
 from erf_tfd.errors import UsageError
-from erf_tfd.limits import LARGEST_JSON_BYTES, check_bytes
 from erf_tfd.result import Result
 
 SubmissionFormat = Literal["ddl-av", "av1m"]

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from upath import UPath
 
-from erf_tfd.datasets.inputs import Video
+from erf_tfd.datasets.listing import Video
 from erf_tfd.result import RESULT_FIGURES, Result
-from erf_tfd.storage import printable
+from erf_tfd.storage.paths import printable
 
 RESULTS_FILE, RESULTS_CSV = "results.parquet", "results.csv"
 SEGMENTS_FILE, SKIPPED_FILE = "segments.parquet", "skipped.csv"

@@ -11,7 +11,7 @@ import orjson
 from upath import UPath
 
 from erf_tfd.outputs.tables import Outcome, most_suspicious
-from erf_tfd.storage import is_local, printable
+from erf_tfd.storage.paths import is_local, printable
 
 VIDEOS_PER_BLOCK = 250
 MOST_UNFLAGGED_TIMELINES = 5000

@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.metrics import precision_recall_curve, roc_curve
 from upath import UPath
 
-from erf_tfd.clock import MODALITIES
+from erf_tfd.core.clock import MODALITIES
 from erf_tfd.datasets.labels import Label
 from erf_tfd.errors import ErfTfdError
 from erf_tfd.outputs.submission import Prediction
 from erf_tfd.report.data import pack
 from erf_tfd.report.page import evaluation_tag
-from erf_tfd.storage import write_atomically
+from erf_tfd.storage.paths import write_atomically
 
 MOST_POINTS = 400
 
@@ -44,13 +44,13 @@ def _curves(is_fake: np.ndarray, probabilities: np.ndarray) -> dict[str, Any] | 
     false_alarms, hits, _ = roc_curve(is_fake, probabilities)
     precision, recall, _ = precision_recall_curve(is_fake, probabilities)
     return {
-        "roc": _thinned(false_alarms, hits),
-        "precisionRecall": _thinned(recall, precision),
+        "roc": _downsample_curve(false_alarms, hits),
+        "precisionRecall": _downsample_curve(recall, precision),
         "shareFake": float(is_fake.mean()),
     }
 
 
-def _thinned(x: np.ndarray, y: np.ndarray) -> list[list[float]]:
+def _downsample_curve(x: np.ndarray, y: np.ndarray) -> list[list[float]]:
     """Points spread evenly along the curve, so that its bends are kept."""
     travelled = np.hypot(np.diff(x, prepend=x[0]), np.diff(y, prepend=y[0])).cumsum()
     kept = np.unique(travelled.searchsorted(np.linspace(0, travelled[-1], MOST_POINTS)))

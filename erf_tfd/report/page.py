@@ -7,16 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
 from itertools import islice
-from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 from upath import UPath
 
+from erf_tfd.outputs.summary import RunRecord
 from erf_tfd.outputs.tables import Outcome, most_suspicious
 from erf_tfd.report import data, timeline
-from erf_tfd.storage import printable
+from erf_tfd.storage.paths import printable
 
-REPORT_FILE = "report.html"
 SCRIPTS = ("common", "charts", "timeline", "player", "detail", "table", "main")
 N_LISTED = 20
 """Of the failures, of the skipped files, and of the videos for a reader that runs no scripts."""
@@ -25,11 +24,11 @@ N_LISTED = 20
 def render(
     out: UPath,
     outcomes: Sequence[Outcome],
-    run: Mapping[str, Any],
+    run: RunRecord,
     submitted: Iterable[str],
     skipped: Mapping[UPath, str],
 ) -> bytes:
-    """`run` is what `run.json` holds, and `submitted` has the submission's names, if any."""
+    """Render `report.html`. `submitted` has the submission's names, if any."""
     style, script = _asset("style.css"), "\n".join(_asset(f"{name}.js") for name in SCRIPTS)
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters |= {"printable": printable, "digest": _digest, "count": "{:,}".format}
@@ -44,7 +43,7 @@ def render(
         style=style,
         script=script,
         constants={
-            "threshold": run["threshold"],
+            "threshold": run.threshold,
             "folderLink": data.link(out),
             "videosPerBlock": data.VIDEOS_PER_BLOCK,
             "lowestCode": timeline.LOWEST,

@@ -12,7 +12,7 @@ from upath import UPath
 
 from erf_tfd.media.canvas import Canvas
 from erf_tfd.media.container import open_container, picture_stream
-from erf_tfd.media.timeline import DECODE_ORDER_FORMATS, timed_frames
+from erf_tfd.media.timestamps import DECODE_ORDER_FORMATS, timed_frames
 
 LONGEST_SIDE_PIXELS = 192
 WORTH_SEEKING_SECONDS = 10.0

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from threading import Event
 
-from erf_tfd.media.isolation import iterate_apart
+from erf_tfd.media.isolation import iterate_in_subprocess
 from erf_tfd.media.source import Source
 from erf_tfd.outputs.rereading import reread
 from erf_tfd.outputs.tables import Outcome, most_suspicious
@@ -35,5 +35,7 @@ def _make(source: Source, outcome: Outcome, stop: Event) -> tuple[bytes, ...]:
     segments = outcome.result.segments
     best = sorted(segments, key=lambda segment: -segment.score)[:MOST_SEGMENTS]
     middles = {segment: (segment.start_seconds + segment.end_seconds) / 2 for segment in best}
-    found = dict(filter(None, iterate_apart(stills, source.path, [*middles.values()], stop=stop)))
+    found = dict(
+        filter(None, iterate_in_subprocess(stills, source.path, [*middles.values()], stop=stop))
+    )
     return tuple(found.get(middles[s], b"") if s in middles else b"" for s in segments)

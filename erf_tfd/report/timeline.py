@@ -9,7 +9,7 @@ N_LEVELS = 40
 LOWEST, NO_EVIDENCE = ord("0"), ord(" ")
 
 
-def sketch(scores: FrameScores | None) -> tuple[str, ...]:
+def downsample_scores(scores: FrameScores | None) -> tuple[str, ...]:
     """The sound's and the picture's scores, with a character for each point in time."""
     return (_as_text(scores.audio), _as_text(scores.visual)) if scores else ()
 

@@ -7,8 +7,8 @@ import soundfile
 from PIL import Image
 from skimage.data import astronaut
 
-from erf_tfd.clock import SAMPLES_PER_FRAME, Modality, Span
-from erf_tfd.forge.camera import film
+from erf_tfd.core.clock import SAMPLES_PER_FRAME, Modality, Span
+from erf_tfd.forge.camera import simulate_camera
 from erf_tfd.forge.footage import animate, as_still, with_margin
 from erf_tfd.forge.picture import forge_picture
 from erf_tfd.forge.sound import forge_sound
@@ -39,7 +39,9 @@ def make_streams(
     moving, filming, picture = np.random.default_rng(0).spawn(3)
     sound = np.random.default_rng(PLAIN_FORGERY_SEED)
     footage = animate(portrait, len(samples) // SAMPLES_PER_FRAME, moving)
-    frames = film(forge_picture(footage, spans.get("visual", []), "other-moment", picture), filming)
+    frames = simulate_camera(
+        forge_picture(footage, spans.get("visual", []), "other-moment", picture), filming
+    )
     return frames, forge_sound(samples, spans.get("audio", []), "mel", sound, joins="hard")
 
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality
-from erf_tfd.features import VideoFeatures
+from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES, Modality
+from erf_tfd.core.features import VideoFeatures
 from erf_tfd.result import FrameScores, Result, Segment
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.notes import describe
 from erf_tfd.segments.proposals import NONE, SCORE, deduplicated, disjoint, ranked
-from erf_tfd.segments.settings import SegmentSettings
 from erf_tfd.segments.soft_nms import soft_nms
 from erf_tfd.segments.verdict import Decision
+from erf_tfd.settings.segments import SegmentSettings
 
 
 @dataclass(frozen=True)

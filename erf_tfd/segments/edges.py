@@ -7,7 +7,7 @@ t - 1 and t, so a boundary inside a step is shared by two of them, in proportion
 import numpy as np
 
 from erf_tfd.segments.proposals import SCORE, START
-from erf_tfd.segments.settings import RefinementSettings
+from erf_tfd.settings.segments import RefinementSettings
 
 
 def between_edges(

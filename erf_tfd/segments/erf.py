@@ -3,10 +3,10 @@
 import numpy as np
 from pydantic import BaseModel
 
-from erf_tfd.clock import FRAME_RATE_HZ
+from erf_tfd.core.clock import FRAME_RATE_HZ
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.proposals import END, SCORE, START
-from erf_tfd.segments.settings import WholeSettings
+from erf_tfd.settings.segments import WholeSettings
 
 STATISTICS = ("mean", "low", "median", "best_score", "best_coverage")
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import find_objects, label, uniform_filter1d
 
-from erf_tfd.clock import FRAME_RATE_HZ
+from erf_tfd.core.clock import FRAME_RATE_HZ
 from erf_tfd.segments.proposals import END, SCORE, START, overlap, ranked
-from erf_tfd.segments.settings import StitchingSettings
+from erf_tfd.settings.segments import StitchingSettings
 
 
 @dataclass(frozen=True)

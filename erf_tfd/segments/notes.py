@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from erf_tfd.clock import FRAME_RATE_HZ, Modality
-from erf_tfd.features import VideoFeatures
+from erf_tfd.core.clock import FRAME_RATE_HZ, STREAM_NAMES, Modality
+from erf_tfd.core.features import VideoFeatures
 
-STREAM_NAMES: dict[Modality, str] = {"audio": "sound", "visual": "picture"}
 EVIDENCE_NAMES: dict[Modality, str] = {"audio": "audible sound", "visual": "face"}
 NOTABLE_SECONDS = 0.5
 N_GAPS_SHOWN = 5

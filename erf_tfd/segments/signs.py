@@ -7,10 +7,10 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 from scipy.special import logit
 
-from erf_tfd.clock import FRAME_RATE_HZ
+from erf_tfd.core.clock import FRAME_RATE_HZ
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.proposals import END, SCORE, START, disjoint, ranked
-from erf_tfd.segments.settings import SegmentSettings, Sign
+from erf_tfd.settings.segments import SegmentSettings, Sign
 
 Signs = dict[Sign, float]
 

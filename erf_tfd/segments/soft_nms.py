@@ -3,7 +3,7 @@
 import numpy as np
 
 from erf_tfd.segments.proposals import END, SCORE, START, iou
-from erf_tfd.segments.settings import SoftNmsSettings
+from erf_tfd.settings.segments import SoftNmsSettings
 
 
 def soft_nms(proposals: np.ndarray, settings: SoftNmsSettings, n_kept: int) -> np.ndarray:

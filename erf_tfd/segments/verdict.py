@@ -4,12 +4,12 @@
 
 from scipy.special import expit
 
-from erf_tfd.clock import MODALITIES, Modality
-from erf_tfd.section import Section
+from erf_tfd.core.clock import MODALITIES, Modality
 from erf_tfd.segments.erf import Tree, statistics
 from erf_tfd.segments.evidence import Evidence
-from erf_tfd.segments.settings import SegmentSettings
 from erf_tfd.segments.signs import Signs, measure_signs
+from erf_tfd.settings.section import Section
+from erf_tfd.settings.segments import SegmentSettings
 
 
 class Regression(Section):

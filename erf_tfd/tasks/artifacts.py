@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
-from erf_tfd.outputs.run import Counts
+from erf_tfd.outputs.summary import Counts
 from erf_tfd.outputs.tables import Outcome, most_suspicious
 
 MOST_ROWS = 1000
 MOST_FAILURES = 50
 
 
-def publish(outcomes: Sequence[Outcome]) -> None:
+def publish_artifacts(outcomes: Sequence[Outcome]) -> None:
     """New means new since the last run that got this far."""
     new, counts = [outcome for outcome in outcomes if outcome.is_new], Counts.of(outcomes)
     flagged = [outcome for outcome in new if outcome.result.verdict == "fake"]
@@ -24,12 +24,12 @@ def publish(outcomes: Sequence[Outcome]) -> None:
         f"| flagged | {n_fake} | {len(flagged)} |",
         f"| failed | {counts.failed} | {len(failed)} |",
         f"| removed | {counts.removed} | |\n",
-        *(f"- {_inert(f'{o.video.name}: {o.error}')}" for o in failed[:MOST_FAILURES]),
+        *(f"- {_escape_markdown(f'{o.video.name}: {o.error}')}" for o in failed[:MOST_FAILURES]),
     ]
     create_markdown_artifact("\n".join(lines), key="erf-tfd-summary")
     rows = [
         {
-            "video": _inert(outcome.video.name),
+            "video": _escape_markdown(outcome.video.name),
             "fake_probability": round(outcome.result.fake_probability or 0, 4),
             "n_segments": len(outcome.result.segments),
         }
@@ -38,6 +38,6 @@ def publish(outcomes: Sequence[Outcome]) -> None:
     create_table_artifact(rows, key="erf-tfd-newly-flagged")
 
 
-def _inert(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     """Prefect's pages read text as Markdown."""
     return re.sub(r"([\\`*\[\]<>|~&]|\b_|_\b)", r"\\\1", " ".join(text.splitlines()))

@@ -4,55 +4,54 @@ import os
 import signal
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from functools import partial
+from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from threading import Thread
-from unittest.mock import patch
 
 import torch
 from prefect.futures import PrefectFuture
 from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTaskRunner
 
-from erf_tfd.datasets.inputs import Video
+from erf_tfd.datasets.listing import Video
 from erf_tfd.errors import ErfTfdError, UsageError
-from erf_tfd.extraction import N_FILES_AT_ONCE, count_workers
-from erf_tfd.hardware import share_cores
-from erf_tfd.progress import console
+from erf_tfd.pipeline.sharding import N_FILES_AT_ONCE, count_workers
+from erf_tfd.runtime.hardware import share_cores
+from erf_tfd.runtime.progress import console
 from erf_tfd.tasks.server import sharing_the_server
-from erf_tfd.tasks.worker import Finished, Job, Worker, run_elsewhere
+from erf_tfd.tasks.worker import Job, Worker
 
 MOST_THREADS = 4
 """Each clip needs some Python, for which more threads than this mostly wait on one another."""
 FEWEST_VIDEOS_A_PROCESS = 64
 """Fewer would not repay its start."""
 
-Runner = tuple[TaskRunner, Callable[[Sequence[Video]], Finished]]
+Runner = tuple[TaskRunner, Worker | Job]
+"""A task runner, and what its shards are sent."""
 
 
 @contextmanager
-def this_machine(
+def local_runner(
     worker: Worker, shards: Sequence[Sequence[Video]], workers: int | None
 ) -> Iterator[Runner]:
     device = worker.detector.model.visual.device
     with share_cores(len(shards), workers or count_workers(device)) as n:
         crowded = n * N_FILES_AT_ONCE[device.type] > MOST_THREADS
-        apart = crowded and sum(map(len, shards)) >= n * FEWEST_VIDEOS_A_PROCESS
-        with _processes(worker.job, n) if apart else _threads(worker, n) as runner:
+        in_processes = crowded and sum(map(len, shards)) >= n * FEWEST_VIDEOS_A_PROCESS
+        with _processes(worker.job, n) if in_processes else _threads(worker, n) as runner:
             yield runner
 
 
 @contextmanager
 def _threads(worker: Worker, n_workers: int) -> Iterator[Runner]:
-    held = weakref.proxy(worker)  # A task's parameters outlive it: see `stages._letting_go`.
     with ThreadPoolTaskRunner[PrefectFuture](max_workers=n_workers) as runner:
         try:
-            yield runner, lambda videos: held.run(videos)
+            yield runner, weakref.proxy(worker)  # Weak: see `Worker.run`.
         finally:
             worker.stop.set()  # After an error or Ctrl-C, the shards in flight are not waited for.
 
@@ -68,7 +67,7 @@ def _processes(job: Job, n_workers: int) -> Iterator[Runner]:
         ProcessPoolTaskRunner(n_workers, None, _start_process, setting_up) as runner,
     ):
         try:
-            yield runner, partial(run_elsewhere, job)
+            yield runner, job
         except BaseException as error:
             held.close()
             if isinstance(error, BrokenProcessPool):
@@ -81,10 +80,16 @@ def _processes(job: Job, n_workers: int) -> Iterator[Runner]:
 
 @contextmanager
 def _without_main_script() -> Iterator[None]:
-    """A new process would first run the user's script again, and needs nothing from it."""
+    """Keep new processes from running the user's script again, which may have no main guard.
+
+    `multiprocessing` leaves alone a main module whose spec is named `__main__`, as a package's is.
+    """
     main = sys.modules["__main__"]
-    with patch.object(main, "__spec__", None), patch.object(main, "__file__", None, create=True):
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
         yield
+    finally:
+        main.__spec__ = spec
 
 
 def _start_process(watched: Connection, n_threads: int) -> None:
@@ -100,7 +105,7 @@ def _start_process(watched: Connection, n_threads: int) -> None:
 
 
 @contextmanager
-def cluster(job: Job, address: str) -> Iterator[Runner]:
+def dask_runner(job: Job, address: str) -> Iterator[Runner]:
     if not find_spec("prefect_dask"):
         raise UsageError('Dask is an extra: run pip install ".[dask]" in the checkout')
     from distributed import KilledWorker
@@ -114,6 +119,6 @@ def cluster(job: Job, address: str) -> Iterator[Runner]:
         if not has_workers:
             console.print(f"Waiting for the first worker to join {address}")
         try:
-            yield runner, partial(run_elsewhere, job)
+            yield runner, job
         except (KilledWorker, CancelledError) as error:
             raise ErfTfdError(f"the Dask cluster gave up, so run this again: {error}") from error

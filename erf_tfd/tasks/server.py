@@ -16,7 +16,7 @@ from prefect import get_client
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from erf_tfd.errors import ErfTfdError, reason
-from erf_tfd.storage import without_credentials
+from erf_tfd.storage.paths import without_credentials
 
 NEEDED_SOON = ("transformers", "transformers.activations", "transformers.modeling_utils")
 

@@ -2,18 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 
-from erf_tfd.datasets.inputs import Video
+from prefect.utilities.annotations import quote
+
+from erf_tfd.datasets.listing import Video
 from erf_tfd.detector import Detector
-from erf_tfd.extraction import plan_shards
 from erf_tfd.feature_cache.space import require_space_for
 from erf_tfd.outputs.tables import Outcome
-from erf_tfd.parallel import results
-from erf_tfd.progress import progress
-from erf_tfd.tasks.runners import cluster, this_machine
-from erf_tfd.tasks.stages import shard_task
-from erf_tfd.tasks.worker import Finished, Job, Worker
+from erf_tfd.pipeline.sharding import plan_shards
+from erf_tfd.runtime.parallel import results_in_order
+from erf_tfd.runtime.progress import progress
+from erf_tfd.tasks.runners import dask_runner, local_runner
+from erf_tfd.tasks.worker import Finished, Job, Worker, run_shard
 
 N_SHARDS_AHEAD = 1024
 """So many that one long video does not leave the other workers idle."""
@@ -37,10 +37,13 @@ def run_shards(
     shards = plan_shards(videos, lambda video: video.source)
     with (
         progress("Scoring" if job.scores else "Extracting", len(videos)) as advance,
-        cluster(job, dask) if dask else this_machine(worker, shards, workers) as (runner, work),
+        dask_runner(job, dask) if dask else local_runner(worker, shards, workers) as (runner, sent),
     ):
-        submissions = (runner.submit(shard_task, {"work": partial(work, own)}) for own in shards)
-        for finished, own_seconds in results(submissions, N_SHARDS_AHEAD):
+        submissions = (
+            runner.submit(run_shard, {"worker": quote(sent), "videos": quote(own)})
+            for own in shards
+        )
+        for finished, own_seconds in results_in_order(submissions, N_SHARDS_AHEAD):
             outcomes += finished
             seconds.update(own_seconds)
             advance(len(finished))

@@ -1,25 +1,32 @@
 """What takes a shard of videos through the stages: in this process, in another, or on Dask."""
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 from threading import Event, Lock
+from typing import cast
 from uuid import uuid4
 
+from prefect import task
+from prefect.cache_policies import NO_CACHE
 from upath import UPath
 
-from erf_tfd.datasets.inputs import Video
+from erf_tfd.datasets.listing import Video
 from erf_tfd.detector import Detector, load_model
-from erf_tfd.errors import DecoderLost, ErfTfdError, MediaError, PassingError
-from erf_tfd.extraction import Extractor
-from erf_tfd.hardware import DeviceChoice
+from erf_tfd.errors import DecoderProcessError, ErfTfdError, MediaError, TransientError
+from erf_tfd.model.checkpoint import Model
 from erf_tfd.outputs.journal import Journal
 from erf_tfd.outputs.tables import Outcome, Retry
-from erf_tfd.report.timeline import sketch
+from erf_tfd.pipeline.extractor import Extractor
+from erf_tfd.pipeline.stages import run_pipeline
+from erf_tfd.report.timeline import downsample_scores
 from erf_tfd.result import Result
-from erf_tfd.storage import Location, locate, printable
-from erf_tfd.tasks.stages import TaskStopwatch, extraction_task
+from erf_tfd.runtime.hardware import DeviceChoice
+from erf_tfd.runtime.stopwatch import Stopwatch
+from erf_tfd.storage.paths import Location, locate, printable
+from erf_tfd.tasks.stage_tasks import TASKS
 
 Finished = tuple[list[Outcome], dict[str, float]]
 """The outcomes, and the seconds of each stage."""
@@ -40,8 +47,8 @@ class ModelChoice:
         place = None if self.location in (None, "shipped") else locate(self.location)
         object.__setattr__(self, "location", place)
 
-    def load(self, runs_elsewhere: bool = False) -> Detector:
-        device = "cpu" if runs_elsewhere else self.device
+    def load(self, on_dask: bool = False) -> Detector:
+        device = "cpu" if on_dask else self.device
         return load_model(self.location, device=device, threshold=self.threshold)
 
 
@@ -64,11 +71,16 @@ class Worker:
         self.extractor = Extractor(detector.model.encoders.values(), job.cache, bool(job.journal))
 
     def run(self, videos: Sequence[Video]) -> Finished:
-        stopwatch = TaskStopwatch(self.stop)
-        sources = [video.source for video in videos]
-        extractions = extraction_task(partial(self.extractor.extract, sources, stopwatch))
-        readable = [extraction.features for extraction in extractions if not extraction.error]
-        scored = iter(self.detector.score_features(readable, stopwatch) if self.job.scores else ())
+        # Weak, because a task's parameters live on in any timer that it sets, as S3's client does.
+        # That is in a daemon thread, where freeing a tensor as Python exits aborts the process.
+        model = cast(Model, weakref.proxy(self.detector.model))
+        extractor = weakref.proxy(self.extractor)
+        sources, stopwatch = [video.source for video in videos], Stopwatch(self.stop)
+        if self.job.scores:
+            extractions, results = run_pipeline(model, extractor, sources, stopwatch, TASKS)
+        else:
+            extractions, results = TASKS.extract(extractor, sources, stopwatch), []
+        scored = iter(results)
         outcomes = []
         for video, extraction in zip(videos, extractions, strict=True):
             error = extraction.error
@@ -80,7 +92,7 @@ class Worker:
                 extraction.fresh,
                 datetime.now(UTC),
                 _retry(video, error),
-                timeline=sketch(result.frame_scores),
+                timeline=downsample_scores(result.frame_scores),
             )
             outcomes.append(outcome)
         if self.job.journal:
@@ -90,16 +102,25 @@ class Worker:
 
 def _retry(video: Video, error: MediaError | None) -> Retry | None:
     # Without a stamp, nothing would show that the file had changed.
-    if isinstance(error, PassingError) or not video.source.stamp:
+    if isinstance(error, TransientError) or not video.source.stamp:
         return "passing error"
     # A decoder may be lost to a stalled disk or to another program's memory, but not twice.
-    return "decoder lost" if isinstance(error, DecoderLost) and not video.lost_a_decoder else None
+    return (
+        "decoder lost"
+        if isinstance(error, DecoderProcessError) and not video.lost_a_decoder
+        else None
+    )
 
 
-def run_elsewhere(job: Job, videos: Sequence[Video]) -> Finished:
+@task(name="shard", cache_policy=NO_CACHE, persist_result=False)
+def run_shard(worker: Worker | Job, videos: Sequence[Video]) -> Finished:
+    """Take a shard through the stages. Another process gets the job, and makes its own worker."""
+    return (worker_for(worker) if isinstance(worker, Job) else worker).run(videos)
+
+
+def worker_for(job: Job) -> Worker:
     with _starting:
-        worker = _worker_for(job)
-    return worker.run(videos)
+        return _worker_for(job)
 
 
 @lru_cache(maxsize=N_RUNS_AT_ONCE)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from erf_tfd.clock import FRAME_RATE_HZ, Modality, Span
+from erf_tfd.core.clock import FRAME_RATE_HZ, Modality, Span
 from erf_tfd.model.batching import pad
 from erf_tfd.model.encoders.encoder import TrainedEncoder
 from erf_tfd.model.network import OTHER
@@ -108,7 +108,9 @@ class Batches:
             if steps.mask.sum() < 2:  # Batch norm needs two.
                 continue
             if learner := self.learners.get(modality):
-                steps = Steps(torch.stack([learner.vary(x, rng) for x in steps.values]), steps.mask)
+                steps = Steps(
+                    torch.stack([learner.augment(x, rng) for x in steps.values]), steps.mask
+                )
             spans: list[list[Span]] = [[] for _ in pairs[::n_joined]]
             for index, (clip, frames) in enumerate(pairs):
                 row, place = divmod(index, n_joined)

@@ -8,16 +8,16 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 from sklearn.tree import DecisionTreeClassifier
 
-from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Span
+from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES, Span
 from erf_tfd.datasets.labels import Label
-from erf_tfd.false_alarms import choose_threshold
 from erf_tfd.segments import erf
 from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.evidence import Evidence
-from erf_tfd.segments.settings import Sign
 from erf_tfd.segments.signs import Signs, measure_signs
+from erf_tfd.segments.threshold import choose_threshold
 from erf_tfd.segments.verdict import Decision, Regression
-from erf_tfd.settings import Settings
+from erf_tfd.settings.schema import Settings
+from erf_tfd.settings.segments import Sign
 
 WHOLE_SHARE = 0.9
 """A stream is wholly fake when one segment covers this much of it."""

@@ -11,7 +11,7 @@ from weakref import finalize
 
 import numpy as np
 
-from erf_tfd.clock import FRAME_RATE_HZ, MODALITIES, Modality, Span
+from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES, Modality, Span
 from erf_tfd.datasets.labels import Label
 from erf_tfd.media.source import Source
 

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from upath import UPath
 
-from erf_tfd.storage import write_atomically
+from erf_tfd.storage.paths import write_atomically
 
 LOG_FILE, PLOT_FILE = "metrics.csv", "metrics.png"
 LOG_START = b"stage,epoch,step,learning rate"

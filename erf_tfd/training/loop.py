@@ -20,12 +20,12 @@ from upath import UPath
 
 from erf_tfd.errors import ErfTfdError
 from erf_tfd.evaluation.metrics import Metrics
-from erf_tfd.hardware import fast_precision
 from erf_tfd.model.checkpoint import serialise
-from erf_tfd.parallel import in_threads
-from erf_tfd.progress import console, track
-from erf_tfd.settings import TrainingSettings
-from erf_tfd.storage import write_atomically
+from erf_tfd.runtime.hardware import fast_precision
+from erf_tfd.runtime.parallel import map_in_threads
+from erf_tfd.runtime.progress import console, track
+from erf_tfd.settings.schema import TrainingSettings
+from erf_tfd.storage.paths import write_atomically
 from erf_tfd.training import processes
 from erf_tfd.training.batches import Batch, Batches
 from erf_tfd.training.log import MetricsLog, Row
@@ -35,7 +35,7 @@ STEPS_PER_ROW = 500
 """Of the log, which also has a row at the end of each epoch."""
 
 
-class Stage(nn.Module, ABC):
+class TrainingStage(nn.Module, ABC):
     """Its submodules are what is trained."""
 
     name: str
@@ -77,7 +77,7 @@ class Progress:
 class Loop:
     def __init__(
         self,
-        stage: Stage,
+        stage: TrainingStage,
         settings: TrainingSettings,
         cache: UPath,
         log: MetricsLog,
@@ -125,7 +125,7 @@ class Loop:
             return stage.batches.load(plan[step % len(plan)][share], self._rng(1, step))
 
         title = f"The {stage.name}, epoch {epoch + 1} of {stage.n_epochs}"
-        return track(in_threads(load, steps, processes.n_loaders()), title, len(steps))
+        return track(map_in_threads(load, steps, processes.n_loaders()), title, len(steps))
 
     def _step(self, learner: nn.Module, batch: Batch) -> None:
         progress = self._progress
@@ -143,7 +143,7 @@ class Loop:
 
     def _end_epoch(self, n_done: int) -> None:
         stage, progress = self._stage.eval(), self._progress
-        processes.take_from_first(stage.buffers())
+        processes.broadcast_from_first(stage.buffers())
         with self._optimiser.averaged():
             metrics = stage.validate()
             score = metrics.get("score")

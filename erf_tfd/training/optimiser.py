@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from erf_tfd.errors import ErfTfdError
-from erf_tfd.settings import TrainingSettings
+from erf_tfd.settings.schema import TrainingSettings
 
 WARM_UP_SHARE = 0.05
 

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, distributed, nn
 
 from erf_tfd.errors import UsageError
-from erf_tfd.hardware import count_cores
-from erf_tfd.progress import console
-from erf_tfd.settings import TrainingSettings
+from erf_tfd.runtime.hardware import count_cores
+from erf_tfd.runtime.progress import console
+from erf_tfd.settings.schema import TrainingSettings
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ MOST_LOADERS = 8
 
 
 @contextmanager
-def cooperating(device: torch.device) -> Iterator[None]:
+def process_group(device: torch.device) -> Iterator[None]:
     if not distributed.is_torchelastic_launched():
         yield
         return
@@ -77,6 +77,6 @@ def sharing_gradients(module: nn.Module) -> nn.Module:
     return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
 
 
-def take_from_first(tensors: Iterable[Tensor]) -> None:
+def broadcast_from_first(tensors: Iterable[Tensor]) -> None:
     for tensor in tensors if distributed.is_initialized() else ():
         distributed.broadcast(tensor, 0)

@@ -6,23 +6,24 @@ from dataclasses import replace
 import numpy as np
 from upath import UPath
 
-from erf_tfd.clock import Modality
+from erf_tfd.core.clock import Modality
+from erf_tfd.core.features import Features, VideoFeatures
 from erf_tfd.errors import MediaError
-from erf_tfd.extraction import Extractor, plan_shards
 from erf_tfd.feature_cache.space import require_space
-from erf_tfd.features import Features, VideoFeatures
-from erf_tfd.hardware import share_cores
 from erf_tfd.media.source import Source
 from erf_tfd.model.batching import Excerpt
 from erf_tfd.model.encoders.encoder import Encoder, TrainedEncoder
-from erf_tfd.parallel import in_threads
-from erf_tfd.progress import progress
-from erf_tfd.stages import Stopwatch
-from erf_tfd.storage import prepare_folder
+from erf_tfd.pipeline.extractor import Extractor
+from erf_tfd.pipeline.sharding import plan_shards
+from erf_tfd.runtime.hardware import share_cores
+from erf_tfd.runtime.parallel import map_in_threads
+from erf_tfd.runtime.progress import progress
+from erf_tfd.runtime.stopwatch import Stopwatch
+from erf_tfd.storage.paths import prepare_folder
 from erf_tfd.training import processes
+from erf_tfd.training.augmentation import Augmentation, Stretch
 from erf_tfd.training.examples import Example, Examples
-from erf_tfd.training.filters import Augmentation, Stretch
-from erf_tfd.training.survey import Faults, describe_fault
+from erf_tfd.training.label_checks import Faults, describe_fault
 
 
 class Reader:
@@ -75,7 +76,7 @@ class CacheReader(Reader):
             share_cores(len(shards), processes.n_loaders()) as n_workers,
         ):
             chosen = ([examples[index] for index in shard] for shard in shards)
-            for outcomes in in_threads(self._extract, chosen, n_workers):
+            for outcomes in map_in_threads(self._extract, chosen, n_workers):
                 failures += [(example, error) for example, error in outcomes if error]
                 advance(len(outcomes))
         failures = processes.gather(failures)

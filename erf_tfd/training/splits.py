@@ -10,10 +10,10 @@ from upath import UPath
 
 from erf_tfd.datasets.layouts import KNOWN_ROOTS, Layout, find_splits
 from erf_tfd.errors import UsageError
-from erf_tfd.progress import console
-from erf_tfd.settings import TrainingSettings
+from erf_tfd.runtime.progress import console
+from erf_tfd.settings.schema import TrainingSettings
 from erf_tfd.training.examples import Examples
-from erf_tfd.training.survey import Faults, survey
+from erf_tfd.training.label_checks import Faults, check_labels
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ def read_dataset(root: UPath, settings: TrainingSettings, skip_faulty: bool = Fa
     splits = {split.name: split for split in find_splits(root)}
     if "train" not in splits:
         raise UsageError(f"{root} has no train split: name {KNOWN_ROOTS}")
-    training, wrong = survey(splits["train"])
-    validation, more = survey(splits["val"]) if "val" in splits else (Examples([]), [])
+    training, wrong = check_labels(splits["train"])
+    validation, more = check_labels(splits["val"]) if "val" in splits else (Examples([]), [])
     faults = Faults(skip_faulty)
     faults.report(wrong + more)
     if not training:

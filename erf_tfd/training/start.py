@@ -2,11 +2,11 @@
 
 from upath import UPath
 
-from erf_tfd.clock import MODALITIES, Modality
+from erf_tfd.core.clock import MODALITIES, Modality
 from erf_tfd.errors import UsageError
 from erf_tfd.model.checkpoint import Model, new_model, read_model
 from erf_tfd.segments.verdict import Decision
-from erf_tfd.settings import Settings, TrainingSettings, load_preset
+from erf_tfd.settings.schema import Settings, TrainingSettings, load_preset
 
 
 def from_preset(name: str, config: UPath | None) -> Model:

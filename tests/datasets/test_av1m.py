@@ -6,8 +6,8 @@ import pytest
 from upath import UPath
 
 from erf_tfd import UsageError
-from erf_tfd.datasets.inputs import list_videos
 from erf_tfd.datasets.layouts import find_splits
+from erf_tfd.datasets.listing import list_videos
 from erf_tfd.outputs.submission import read_predictions
 
 
@@ -30,7 +30,7 @@ def test_a_test_split_is_keyed_by_its_lists_names(tmp_path, given, split):
     unpack(tmp_path, "testA", ["000001.mp4"])
     unpack(tmp_path, "testB", ["000002.mp4", "000001.mp4"])
     (tmp_path / "testB/testB/000002.mp4").rename(tmp_path / "testB/testB/unlisted.mp4")
-    videos = list_videos([tmp_path / given], split)
+    videos = list_videos([tmp_path / given], split).videos
     assert [(v.listed_name, str(v.source.path), v.layout) for v in videos] == [
         (name, str(tmp_path / "testB/testB" / name), "av1m")
         for name in ("000002.mp4", "000001.mp4")

@@ -6,10 +6,10 @@ import pytest
 from upath import UPath
 
 from erf_tfd import UsageError
-from erf_tfd.datasets.inputs import list_videos
 from erf_tfd.datasets.label_table import read_label_table
 from erf_tfd.datasets.labels import parse_label, read_labels
 from erf_tfd.datasets.layouts import find_splits, labelled_fakes
+from erf_tfd.datasets.listing import list_videos
 
 CLEAN = "file,modality,start,end\nclips/a.mp4,audio,1.5,2\nclips/a.mp4,both,3,4.25\nb.mp4,,,\n"
 
@@ -109,7 +109,7 @@ def test_one_list_serves_the_modalities_that_the_record_names(record, audio, vis
 
 def test_a_label_table_is_also_a_list_whatever_its_other_columns(tmp_path):
     (tmp_path / "a.csv").write_text("source,file,modality,start,end\nweb,a,both,1,2\nweb,b,,,")
-    assert [video.name for video in list_videos([tmp_path / "a.csv"])] == ["a", "b"]
+    assert [video.name for video in list_videos([tmp_path / "a.csv"]).videos] == ["a", "b"]
     assert labelled_fakes(UPath(tmp_path / "a.csv")) == {UPath(tmp_path / "a")}
     (tmp_path / "a.csv").write_text("file\na")
     assert not labelled_fakes(UPath(tmp_path / "a.csv"))

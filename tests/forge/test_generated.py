@@ -68,7 +68,7 @@ def test_a_generators_delay_is_taken_out(delay):
 
 
 def test_a_twin_is_spliced_in_within_its_labels_and_nowhere_else(monkeypatch):
-    monkeypatch.setattr(forged_speech, "_vary", lambda take, rng: take)
+    monkeypatch.setattr(forged_speech, "_augment", lambda take, rng: take)
     monkeypatch.setattr(forged_speech, "TWIN_SHARE", 1)
     genuine = speech()[: 100 * 640] + np.float32(1e-3)
     take = Take(("a",), samples=genuine, twin=Take(("a",), samples=-genuine))

@@ -7,12 +7,12 @@ import pytest
 import torch
 from scipy.signal import correlate, welch
 
-from erf_tfd.clock import SAMPLES_PER_FRAME
+from erf_tfd.core.clock import SAMPLES_PER_FRAME
 from erf_tfd.forge import events
 from erf_tfd.forge.camera import lower_frame_rate
 from erf_tfd.forge.channels import CHANNEL_SHARES
 from erf_tfd.forge.compression import MU_LAW, SOUND_CODECS, recode_sound
-from erf_tfd.forge.filters import change_top, room_tone, turn_phase
+from erf_tfd.forge.filters import change_top, room_tone, rotate_phase
 from erf_tfd.forge.footage import Footage
 from erf_tfd.forge.takes import Take
 from erf_tfd.media.faces import Box
@@ -76,7 +76,7 @@ def test_filters_change_only_what_they_name():
     rng = np.random.default_rng(0)
     noise = rng.normal(size=64_000)
     hertz, power = welch(noise, 16_000)
-    dull, turned = change_top(noise, -20, rng), turn_phase(noise, rng)
+    dull, turned = change_top(noise, -20, rng), rotate_phase(noise, rng)
     gains = welch(dull, 16_000)[1] / power
     assert gains[hertz < 6800] == pytest.approx(1, abs=0.01)
     assert gains[-1] < 0.2

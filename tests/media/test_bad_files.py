@@ -139,6 +139,6 @@ def test_a_picture_that_grows_past_the_limit_is_an_error(tmp_path, monkeypatch):
     large = write_media(tmp_path / "b.h264", sound_spans=(), draw=lambda s: noise(s).repeat(2, 0))
     small.write_bytes(small.read_bytes() + large.read_bytes())
     assert len(decode(small)[0]) == 100
-    monkeypatch.setattr("erf_tfd.limits.MOST_PIXELS", 64 * 48)
+    monkeypatch.setattr("erf_tfd.core.limits.MOST_PIXELS", 64 * 48)
     with pytest.raises(MediaError, match="64x96 picture is over the limit"):
         decode(small)

@@ -9,7 +9,7 @@ from upath import UPath
 from erf_tfd.errors import MediaError, UsageError
 from erf_tfd.feature_cache.keys import feature_key
 from erf_tfd.media.blocks import join
-from erf_tfd.media.isolation import decode_apart
+from erf_tfd.media.isolation import decode_in_subprocess
 from erf_tfd.media.picture import Picture
 from erf_tfd.media.source import Source
 
@@ -20,7 +20,9 @@ ROUNDING_LEVELS = 3
 
 
 def read(path, reader):
-    return join(decode_apart(Picture(Source(UPath(path), face="whole", reader=reader), 224)))
+    return join(
+        decode_in_subprocess(Picture(Source(UPath(path), face="whole", reader=reader), 224))
+    )
 
 
 def assert_same_frames(path):

@@ -43,13 +43,13 @@ def test_a_broken_package_is_not_blamed_on_the_file(install, tmp_path, files, re
     install(files)
     source = Source(UPath(write_media(tmp_path / "a.mp4")), reader=reader)
     with pytest.raises(ErfTfdError, match=message) as raised:
-        list(isolation.decode_apart(Picture(source, 32)))
+        list(isolation.decode_in_subprocess(Picture(source, 32)))
     assert not isinstance(raised.value, MediaError)
 
 
 def test_any_failed_import_is_the_installations_fault():
     with pytest.raises(ErfTfdError, match="installation is incomplete") as raised:
-        isolation.call_apart(import_module, "erf_tfd.no_such_module")
+        isolation.call_in_subprocess(import_module, "erf_tfd.no_such_module")
     assert not isinstance(raised.value, MediaError)
 
 

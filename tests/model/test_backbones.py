@@ -19,13 +19,13 @@ from erf_tfd.model.encoders.byol_a import ByolA
 from erf_tfd.model.encoders.image_backbone import ImageBackbone
 from erf_tfd.model.encoders.speech_backbone import SpeechBackbone
 from erf_tfd.sample import speech
-from erf_tfd.settings import (
+from erf_tfd.settings.schema import (
     ByolASettings,
     ImageBackboneSettings,
     SpeechBackboneSettings,
     load_preset,
 )
-from erf_tfd.training import stages
+from erf_tfd.training import trainer
 from erf_tfd.training.splits import read_dataset
 from tests.training.clips import write_table
 
@@ -119,7 +119,7 @@ def test_the_runner_ups_recipe_trains_and_scores_with_smaller_models(tmp_path):
     )
     model, folder = new_model(settings), UPath(tmp_path / "model")
     dataset = read_dataset(write_table(tmp_path, ["train"]), settings.training)
-    stages.train(model, dataset, folder, folder / "cache")
+    trainer.train(model, dataset, folder, folder / "cache")
     result = load_model(folder).score(tmp_path / "train/train3.mp4")
     assert result.audio_probability > 0 and result.visual_probability > 0
 

@@ -13,8 +13,8 @@ from erf_tfd.flows import calibrate, train
 from erf_tfd.model import checkpoint
 from erf_tfd.model.checkpoint import new_model, read_model, save_model
 from erf_tfd.sample import speech
-from erf_tfd.storage import write_atomically
-from erf_tfd.training.folder import check_training_files
+from erf_tfd.storage.paths import write_atomically
+from erf_tfd.training.output_folder import check_training_files
 from tests.stored.version_1 import STORED
 from tests.training.clips import tiny_settings
 

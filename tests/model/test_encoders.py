@@ -4,17 +4,17 @@ import torch
 from transformers import AutoModel
 from upath import UPath
 
-from erf_tfd import hardware
 from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.media.source import Source
-from erf_tfd.model.encoders.catalogue import build_encoder
 from erf_tfd.model.encoders.face_maps import LUMA, measure
+from erf_tfd.model.encoders.factory import build_encoder
 from erf_tfd.model.encoders.transients import N_BANDS, N_MOMENTS, measure_transients
 from erf_tfd.model.losses import frame_loss
 from erf_tfd.model.probe import Probe
 from erf_tfd.model.steps import Steps
+from erf_tfd.runtime import hardware
 from erf_tfd.sample import make_streams, speech
-from erf_tfd.settings import load_preset
+from erf_tfd.settings.schema import load_preset
 
 
 def test_face_maps_are_the_means_and_variances_of_blocks():

@@ -6,9 +6,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from erf_tfd.model.blocks import local_attention
 from erf_tfd.model.boundary_localization import SegmentSampler, valid_cells
 from erf_tfd.model.frame_classification import late_fusion
+from erf_tfd.model.layers import local_attention
 from erf_tfd.model.steps import Steps
 from erf_tfd.model.targets import map_targets, step_targets
 

@@ -7,16 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from erf_tfd import hardware
-from erf_tfd.features import Features
-from erf_tfd.model import inference
+from erf_tfd.core.features import Features
 from erf_tfd.model.batching import Excerpt, collate
 from erf_tfd.model.checkpoint import new_model
 from erf_tfd.model.decoding import plan_windows
 from erf_tfd.model.losses import losses
 from erf_tfd.model.targets import pad_segments, point_targets
-from erf_tfd.settings import load_preset
-from erf_tfd.stages import Stopwatch
+from erf_tfd.pipeline import stages
+from erf_tfd.runtime import hardware
+from erf_tfd.runtime.stopwatch import Stopwatch
+from erf_tfd.settings.schema import load_preset
 
 SETTINGS = load_preset("base")
 
@@ -104,11 +104,11 @@ def test_windows_own_every_frame_once_and_give_it_context(n_frames):
 
 def test_a_wide_network_localizes_in_bf16_as_it_does_in_fp32(model, monkeypatch):
     """Few frames, because bf16 may be emulated."""
-    monkeypatch.setattr(inference, "WIDE", SETTINGS.network.width)
+    monkeypatch.setattr(stages, "WIDE", SETTINGS.network.width)
     window, outputs = excerpt(model, 30), []
     for has_bfloat16 in (False, True):
         monkeypatch.setattr(hardware, "has_bfloat16", lambda device, has=has_bfloat16: has)
-        outputs += inference._run_stages(model, [[window]], Stopwatch())
+        outputs += stages.run_network(model, Stopwatch(), stages.PLAIN, [[window]])
     plain, fast = outputs
     for modality in plain.maps:
         assert 0 < abs(fast.maps[modality] - plain.maps[modality]).max() < 0.01

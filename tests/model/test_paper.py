@@ -8,7 +8,7 @@ from benchmarks.mvit import torchvision_block
 from erf_tfd.model.checkpoint import Model
 from erf_tfd.model.encoders.mvit import block_shapes
 from erf_tfd.model.encoders.mvit_block import MViTBlock
-from erf_tfd.settings import load_preset
+from erf_tfd.settings.schema import load_preset
 from tests.training.clips import tiny_settings
 
 PAPER = load_preset("paper")

@@ -3,17 +3,18 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from upath import UPath
 
 from erf_tfd.evaluation.evaluate import evaluate
-from erf_tfd.outputs.run import write_run
+from erf_tfd.pipeline.writing import write_run
 from erf_tfd.report import data
 from erf_tfd.report.thumbnails import add_thumbnails
 from tests.files import EVENT, write_media
-from tests.outcomes import DESCRIPTION, make_outcome
+from tests.outcomes import RUN, make_outcome
 from tests.servers import wait_for
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&amp; {{7*7}} #?%41 视频<!--.mp4"
@@ -50,7 +51,7 @@ def visit(browser):
 
 
 def write(out, outcomes, **changes):
-    write_run(UPath(out), outcomes, DESCRIPTION | changes, None, "prediction.txt")
+    write_run(UPath(out), outcomes, replace(RUN, **changes), None, "prediction.txt")
     return out
 
 

@@ -12,7 +12,7 @@ from erf_tfd.outputs.journal import Journal
 from erf_tfd.report import thumbnails
 from erf_tfd.report.stills import stills
 from erf_tfd.report.thumbnails import add_thumbnails
-from erf_tfd.report.timeline import sketch
+from erf_tfd.report.timeline import downsample_scores
 from erf_tfd.result import FrameScores
 from tests.files import EVENT, write_media
 from tests.outcomes import make_outcome
@@ -25,7 +25,7 @@ def brightness(jpeg):
 def test_one_forged_frame_shows_in_an_hour():
     scores = np.zeros(90_000)
     scores[45_000], scores[:1500] = 1, np.nan
-    audio, visual = sketch(FrameScores(scores, scores * np.nan, scores))
+    audio, visual = downsample_scores(FrameScores(scores, scores * np.nan, scores))
     assert (audio, visual) == (" " * 10 + "0" * 290 + "X" + "0" * 299, " " * 600)
 
 

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from erf_tfd.features import Features
+from erf_tfd.core.features import Features
 from erf_tfd.outputs.submission import Prediction
 from erf_tfd.result import Segment
 from erf_tfd.segments import erf
 from erf_tfd.segments.aggregate import Findings, aggregate
 from erf_tfd.segments.evidence import Evidence, stitch
 from erf_tfd.segments.verdict import Decision
-from erf_tfd.settings import load_preset
+from erf_tfd.settings.schema import load_preset
 from erf_tfd.training.decision import fit_tree
 
 TREE = load_preset("base").segments

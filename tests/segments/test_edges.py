@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from erf_tfd.segments.edges import against_flanks, between_edges, rescore, snap_to_edges, visible
-from erf_tfd.segments.settings import RefinementSettings
+from erf_tfd.settings.segments import RefinementSettings
 
 USUAL = RefinementSettings()
 

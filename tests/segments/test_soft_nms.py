@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from erf_tfd.segments.settings import SoftNmsSettings
 from erf_tfd.segments.soft_nms import soft_nms
+from erf_tfd.settings.segments import SoftNmsSettings
 
 PAPER = SoftNmsSettings(alpha=0.7234, t1=0.1968, t2=0.4123)
 

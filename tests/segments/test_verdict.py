@@ -4,7 +4,7 @@ import pytest
 from erf_tfd.segments.erf import Tree
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.verdict import Decision, Regression
-from erf_tfd.settings import load_preset
+from erf_tfd.settings.schema import load_preset
 
 SETTINGS = load_preset("base").segments
 

@@ -7,20 +7,21 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from erf_tfd import hardware, load_model
-from erf_tfd.datasets.inputs import list_videos
-from erf_tfd.extraction import Extractor
-from erf_tfd.feature_cache.upkeep import inspect
+from erf_tfd import load_model
+from erf_tfd.datasets.listing import list_videos
+from erf_tfd.feature_cache.pruning import inspect
 from erf_tfd.model.checkpoint import save_model
 from erf_tfd.model.version_1 import upgrade
-from erf_tfd.stages import Stopwatch
+from erf_tfd.pipeline.extractor import Extractor
+from erf_tfd.runtime import hardware
+from erf_tfd.runtime.stopwatch import Stopwatch
 from tests.stored.version_1 import PLACE, STORED, figures
 
 SCORES = json.loads((STORED / "scores.json").read_text())
 
 
 def extract(detector, cache):
-    videos = list_videos([PLACE / "clips"], None, "auto")
+    videos = list_videos([PLACE / "clips"], None, "auto").videos
     sources = {video.source.path.name: video.source for video in videos}
     extractor = Extractor(detector.model.encoders.values(), cache)
     return extractor.extract([sources[name] for name in SCORES], Stopwatch())
@@ -106,5 +107,5 @@ def test_a_cache_that_was_taken_over_serves_copies_and_outlasts_pruning(stored):
     assert not any(folder.waste for folder in inspect(cache))
     shutil.copy(PLACE / "clips/partly.mp4", str(copy := stored / "copy.mp4"))
     extractor = Extractor(detector.model.encoders.values(), cache)
-    [found] = extractor.extract([list_videos([copy])[0].source], Stopwatch())
+    [found] = extractor.extract([list_videos([copy]).videos[0].source], Stopwatch())
     assert found.features and not found.fresh

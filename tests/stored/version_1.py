@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from upath import UPath
 
-from erf_tfd import hardware, load_model
-from erf_tfd.storage import write_atomically
+from erf_tfd import load_model
 
 STORED = Path(__file__).with_name("version-1")
 PLACE = Path("/tmp/erf-tfd-version-1")
@@ -50,7 +49,9 @@ def put_in_place():
     for path in [*STORED.glob("clips/*"), *STORED.glob("speech/*")]:
         copy = PLACE / path.relative_to(STORED)
         if not (copy.exists() and copy.read_bytes() == path.read_bytes()):
-            write_atomically(UPath(copy), path.read_bytes())
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, draft := copy.with_name(f".{os.getpid()}.draft"))
+            draft.replace(copy)
         if copy.stat().st_mtime != MODIFIED:
             os.utime(copy, (MODIFIED, MODIFIED))
 
@@ -139,6 +140,8 @@ def write_scores():
 
 
 if __name__ == "__main__":
+    from erf_tfd import hardware
+
     hardware.has_bfloat16 = lambda device: False
     write()
     write_scores()

@@ -6,7 +6,7 @@ import numpy as np
 from upath import UPath
 
 from erf_tfd.forge.writer import encode_mp4
-from erf_tfd.settings import load_preset
+from erf_tfd.settings.schema import load_preset
 
 TINY_PAPER = """
 [visual]

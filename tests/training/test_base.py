@@ -7,9 +7,9 @@ from upath import UPath
 
 from erf_tfd import load_model
 from erf_tfd.datasets.files import find_files
-from erf_tfd.extraction import Extractor
 from erf_tfd.media.source import Source
-from erf_tfd.stages import Stopwatch
+from erf_tfd.pipeline.extractor import Extractor
+from erf_tfd.runtime.stopwatch import Stopwatch
 from tests.commands import run
 
 SMALL = """

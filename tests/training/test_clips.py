@@ -16,10 +16,10 @@ from erf_tfd.datasets.labels import Label
 from erf_tfd.media.blocks import Block, join
 from erf_tfd.media.source import Source
 from erf_tfd.model.checkpoint import new_model
-from erf_tfd.settings import load_preset
+from erf_tfd.settings.schema import load_preset
+from erf_tfd.training.augmentation import Augmentation, Stretch, with_copies
 from erf_tfd.training.batches import Batches
 from erf_tfd.training.examples import Example, Examples
-from erf_tfd.training.filters import Augmentation, Stretch, with_copies
 from erf_tfd.training.reading import CacheReader, Reader
 from erf_tfd.training.splits import hold_out, read_dataset
 from tests.files import decode, find_beep, write_media

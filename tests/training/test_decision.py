@@ -7,7 +7,7 @@ from erf_tfd.model.checkpoint import SHIPPED_MODEL
 from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.verdict import Decision
-from erf_tfd.settings import load_preset
+from erf_tfd.settings.schema import load_preset
 from erf_tfd.training import start
 from erf_tfd.training.decision import fit_decision, fit_regression
 

@@ -8,7 +8,7 @@ from upath import UPath
 from erf_tfd import UsageError
 from erf_tfd.model.checkpoint import new_model, save_model
 from erf_tfd.segments.evidence import Evidence
-from erf_tfd.training import stages, start
+from erf_tfd.training import start, trainer
 from erf_tfd.training.batches import Batches
 from erf_tfd.training.reading import Reader
 from erf_tfd.training.splits import read_dataset
@@ -37,7 +37,7 @@ def test_a_kept_stream_has_the_weights_and_the_verdicts_that_it_had(table, tmp_p
     config = write_config(tmp_path, **CHOICES)
     model = start.from_preset_keeping("paper", config, folder / "before", "visual")
     untrained = new_model(model.settings)
-    stages.train(model, read_dataset(table, model.settings.training), folder / "out", folder / "c")
+    trainer.train(model, read_dataset(table, model.settings.training), folder / "out", folder / "c")
 
     assert same(model.visual, before.visual) and same(model.network.visual, before.network.visual)
     assert not same(model.network.audio, untrained.network.audio)

@@ -13,9 +13,10 @@ import torch
 from PIL import Image
 from upath import UPath
 
-from erf_tfd import ErfTfdError, UsageError, hardware, load_model
+from erf_tfd import ErfTfdError, UsageError, load_model
 from erf_tfd.model.checkpoint import new_model, serialise
-from erf_tfd.training import stages
+from erf_tfd.runtime import hardware
+from erf_tfd.training import trainer
 from erf_tfd.training.optimiser import Optimiser
 from erf_tfd.training.splits import read_dataset
 from erf_tfd.training.validation import Validation
@@ -46,7 +47,7 @@ def table(tmp_path_factory):
 def train(table, folder, settings, cache=None):
     model, folder = new_model(settings), UPath(folder)
     dataset = read_dataset(table, settings.training)
-    return model, stages.train(model, dataset, folder, UPath(cache or folder / "cache"))
+    return model, trainer.train(model, dataset, folder, UPath(cache or folder / "cache"))
 
 
 def test_a_reduced_paper_model_overfits_a_few_clips_end_to_end(tmp_path):
@@ -210,6 +211,6 @@ def test_two_processes_train_one_model(tmp_path):
     cached = pd.read_parquet(tmp_path / f"model/cache/audio-{model.audio.fingerprint()}")
     assert len(cached) == cached["source"].nunique() == 9
     dataset = read_dataset(table, model.settings.training)
-    reader = stages.Reader(model.encoders, dataset.faults)
+    reader = trainer.Reader(model.encoders, dataset.faults)
     alone = Validation(model, dataset.validation, reader, "ddl-av").run()
     assert alone["score"] == pytest.approx(log["val score"].max(), abs=1e-3)

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from erf_tfd.model.encoders.encoder import Encoder, TrainedEncoder, step_by_step
-from erf_tfd.settings import AdapterSettings
+from erf_tfd.settings.schema import AdapterSettings
 
 
 def adapter(n_in: int, n_hidden: int, n_out: int) -> nn.Sequential:

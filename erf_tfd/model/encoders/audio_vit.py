@@ -7,8 +7,8 @@ from torch.nn import functional as F
 from erf_tfd.model.encoders.backbones import SoundBackbone
 from erf_tfd.model.encoders.encoder import TrainedEncoder
 from erf_tfd.model.encoders.log_mel import COLUMNS_PER_FRAME, N_MELS, LogMel
-from erf_tfd.section import Section
-from erf_tfd.settings import AudioViTSettings
+from erf_tfd.settings.schema import AudioViTSettings
+from erf_tfd.settings.section import Section
 
 LOG_MEL = LogMel(n_fft=321, range_hz=(0, 8000), floor=0.01)
 

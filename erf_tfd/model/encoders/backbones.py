@@ -8,13 +8,13 @@ import torch
 from scipy.ndimage import binary_opening
 from torch import nn
 
-from erf_tfd.clock import FRAME_RATE_HZ
+from erf_tfd.core.clock import FRAME_RATE_HZ
 from erf_tfd.media.blocks import Block, Stream
 from erf_tfd.media.picture import Picture
 from erf_tfd.media.sound import Sound
 from erf_tfd.media.source import Source
 from erf_tfd.model.encoders.encoder import Encoder
-from erf_tfd.section import Section
+from erf_tfd.settings.section import Section
 
 SHORTEST_FRAMES = 5
 SILENCE = 3 / 2**15

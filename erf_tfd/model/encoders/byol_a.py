@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from erf_tfd.errors import UsageError
-from erf_tfd.hub import anchor, pin_file
 from erf_tfd.model.encoders.backbones import Pretrained, SoundBackbone
 from erf_tfd.model.encoders.log_mel import COLUMNS_PER_FRAME, N_MELS, LogMel
-from erf_tfd.settings import ByolASettings
+from erf_tfd.settings.schema import ByolASettings
+from erf_tfd.storage.hub import absolute_if_local, pin_file
 
 N_CHANNELS = 64
 
@@ -70,7 +70,7 @@ class ByolA(SoundBackbone, Pretrained):
     context_frames = 6
 
     def __init__(self, settings: ByolASettings) -> None:
-        if not (path := Path(anchor(settings.checkpoint))).is_file():
+        if not (path := Path(absolute_if_local(settings.checkpoint))).is_file():
             raise UsageError(f"{path} does not exist: BYOL-A needs your own copy of its weights")
         pins = {"checkpoint": str(path), "revision": pin_file(path, settings.revision)}
         super().__init__(settings.model_copy(update=pins))

@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from erf_tfd.clock import FRAME_RATE_HZ, Modality
-from erf_tfd.features import Features
-from erf_tfd.hardware import fast_precision, taking_turns
+from erf_tfd.core.clock import FRAME_RATE_HZ, Modality
+from erf_tfd.core.features import Features
 from erf_tfd.media.blocks import Block, Stream, join, windows
-from erf_tfd.media.isolation import decode_apart
+from erf_tfd.media.isolation import decode_in_subprocess
 from erf_tfd.media.source import Source
 from erf_tfd.model.version_1 import describe
-from erf_tfd.section import Section
-from erf_tfd.stages import Stopwatch
+from erf_tfd.runtime.hardware import fast_precision, gpu_lock
+from erf_tfd.runtime.stopwatch import Stopwatch
+from erf_tfd.settings.section import Section
 
 
 class Encoder(nn.Module, ABC):
@@ -58,7 +58,7 @@ class Encoder(nn.Module, ABC):
 
     def extract(self, source: Source, stopwatch: Stopwatch | None = None) -> Features:
         stopwatch, stream = stopwatch or Stopwatch(), self.open(replace(source, filters=()))
-        blocks: Iterable[Block] = decode_apart(stream, stopwatch.stop)
+        blocks: Iterable[Block] = decode_in_subprocess(stream, stopwatch.stop)
         for change in source.filters:
             blocks = change(self.modality, blocks)
         encoded = join(self.transform(blocks, stopwatch))
@@ -82,7 +82,7 @@ class Encoder(nn.Module, ABC):
                         for x in (window.values, present)
                     )
                     with (
-                        taking_turns(self.device),
+                        gpu_lock(self.device),
                         torch.inference_mode(),
                         fast_precision(self.device),
                     ):
@@ -111,7 +111,7 @@ class TrainedEncoder(Encoder):
     def forward(self, wide: Tensor, present: Tensor) -> Tensor:
         """The backbone's output [clips, steps, its width] to [clips, steps, width]."""
 
-    def vary(self, wide: Tensor, rng: np.random.Generator) -> Tensor:
+    def augment(self, wide: Tensor, rng: np.random.Generator) -> Tensor:
         """Change one clip's backbone output [steps, its width] for training, keeping its labels."""
         return wide
 

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from erf_tfd.clock import FRAME_RATE_HZ
+from erf_tfd.core.clock import FRAME_RATE_HZ
 from erf_tfd.model.encoders.encoder import TrainedEncoder
 from erf_tfd.model.encoders.face_maps import N_COLOURS, N_FRAMES_AT_ONCE, N_MAPS, FaceMaps
-from erf_tfd.settings import FaceEncoderSettings
+from erf_tfd.settings.schema import FaceEncoderSettings
 
 USUAL_RADIUS_FRAMES = FRAME_RATE_HZ
 PIXEL_CHANNELS = (3, 16, 24)
@@ -45,7 +45,7 @@ class FaceEncoder(TrainedEncoder):
             nn.Linear(2 * settings.channels[-1], self.width), nn.BatchNorm1d(self.width)
         )
 
-    def vary(self, wide: Tensor, rng: np.random.Generator) -> Tensor:
+    def augment(self, wide: Tensor, rng: np.random.Generator) -> Tensor:
         """Mirror, shift and recolour a clip, so that it cannot be learnt by heart."""
         (down, across), mirrored = rng.uniform(-0.11, 0.11, 2), rng.random() < 0.5
 

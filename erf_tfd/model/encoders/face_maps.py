@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from erf_tfd.model.encoders.backbones import PictureBackbone
-from erf_tfd.settings import FaceMapSettings
+from erf_tfd.settings.schema import FaceMapSettings
 
 BLOCK = 4
 N_MAPS, N_COLOURS = 6, 3

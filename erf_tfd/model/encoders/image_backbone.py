@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from erf_tfd.errors import UsageError
-from erf_tfd.hub import WEIGHTS_FILES, anchor, locate_pinned
 from erf_tfd.model.encoders.backbones import PictureBackbone, Pretrained
-from erf_tfd.settings import ImageBackboneSettings
+from erf_tfd.settings.schema import ImageBackboneSettings
+from erf_tfd.storage.hub import WEIGHTS_FILES, absolute_if_local, locate_pinned
 
 OPEN_CLIP_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 
@@ -33,7 +33,7 @@ class ImageBackbone(PictureBackbone, Pretrained):
             raise UsageError(f"timm has no pretrained model {name!r}")
         if not (repository := settings.repository or config.hf_hub_id):
             raise UsageError(f"timm has no weights for {name!r}: name a repository that does")
-        repository = anchor(repository)
+        repository = absolute_if_local(repository)
         names = [*filter(None, [config.hf_hub_filename]), *WEIGHTS_FILES, *OPEN_CLIP_FILES]
         self._weights, revision = locate_pinned(repository, names, settings.revision)
         super().__init__(ImageBackboneSettings(name=name, repository=repository, revision=revision))

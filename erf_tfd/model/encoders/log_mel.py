@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from erf_tfd.clock import SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.core.clock import SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
 
 N_MELS = 64
 COLUMNS_PER_FRAME = 4

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from erf_tfd.model.encoders.backbones import PictureBackbone
 from erf_tfd.model.encoders.encoder import TrainedEncoder, at_present_steps
 from erf_tfd.model.encoders.mvit_block import BlockShape, MViTBlock
-from erf_tfd.settings import FaceMapSettings, MViTSettings
+from erf_tfd.settings.schema import FaceMapSettings, MViTSettings
 
 STEM_STRIDE = 12
 PIXEL_MEAN, PIXEL_DEVIATION = 115, 57

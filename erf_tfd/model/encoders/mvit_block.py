@@ -97,25 +97,29 @@ class MViTBlock(nn.Module):
         if self.shape.query_stride > 1:
             pooled = F.max_pool3d(_grid(skip, self.shape.side), (1, 3, 3), (1, 2, 2), (0, 1, 1))
             skip = _tokens(skip, pooled)
-        tokens = skip + self._sometimes(self._attend(normed))
-        return tokens + self._sometimes(self.mlp(tokens))
+        tokens = skip + self._drop_path(self._attend(normed))
+        return tokens + self._drop_path(self.mlp(tokens))
 
     def _attend(self, normed: Tensor) -> Tensor:
         # Three products, because the convolutions are fast only on contiguous channels.
         layers = zip(self.qkv.weight.chunk(3), self.qkv.bias.chunk(3), strict=True)
         q, k, v = (F.linear(normed, *layer) for layer in layers)
-        q, k, v = self.query(q), self._backwards(self.key(k)), self._backwards(self.value(v))
+        q, k, v = (
+            self.query(q),
+            self._reverse_frames(self.key(k)),
+            self._reverse_frames(self.value(v)),
+        )
         queries, keys, values = (x.transpose(0, 1)[None] for x in (q, k, v))
         attended = F.scaled_dot_product_attention(queries, keys, values, self.positions(q)[None])
         # The patches keep their queries, and the class token does not.
         kept = F.pad(q[1:], (0, 0, 0, 0, 1, 0))
         return self.merge((kept + attended[0].transpose(0, 1)).flatten(1))
 
-    def _backwards(self, keys: Tensor) -> Tensor:
+    def _reverse_frames(self, keys: Tensor) -> Tensor:
         frames = keys[1:].unflatten(0, (-1, (self.shape.side // self.shape.key_stride) ** 2))
         return torch.cat([keys[:1], frames.flip(0).flatten(0, 1)])
 
-    def _sometimes(self, branch: Tensor) -> Tensor:
+    def _drop_path(self, branch: Tensor) -> Tensor:
         """Stochastic depth."""
         if not self.training:
             return branch

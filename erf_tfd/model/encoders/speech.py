@@ -9,7 +9,7 @@ from erf_tfd.model.encoders.adapter import adapter
 from erf_tfd.model.encoders.encoder import TrainedEncoder, step_by_step
 from erf_tfd.model.encoders.speech_backbone import SpeechBackbone
 from erf_tfd.model.steps import Steps
-from erf_tfd.settings import SpeechEncoderSettings
+from erf_tfd.settings.schema import SpeechEncoderSettings
 
 USUAL_RADIUS_STEPS = 150
 WORD_RADIUS_STEPS = 6

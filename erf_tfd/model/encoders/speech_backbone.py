@@ -11,18 +11,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from erf_tfd.clock import SAMPLES_PER_FRAME
+from erf_tfd.core.clock import SAMPLES_PER_FRAME
 from erf_tfd.errors import UsageError
-from erf_tfd.hub import WEIGHTS_FILES, anchor, locate_pinned
 from erf_tfd.model.encoders import transients
 from erf_tfd.model.encoders.backbones import Pretrained, SoundBackbone
 from erf_tfd.model.encoders.speech_convolutions import (
     REACH_SAMPLES,
     STEP_SAMPLES,
     ByFourier,
-    faster,
+    fast_convolutions,
 )
-from erf_tfd.settings import SpeechBackboneSettings
+from erf_tfd.settings.schema import SpeechBackboneSettings
+from erf_tfd.storage.hub import WEIGHTS_FILES, absolute_if_local, locate_pinned
 
 MODEL_TYPES = ("wav2vec2", "wavlm", "hubert")
 TRAINING_ONLY_KEYS = {"masked_spec_embed"}
@@ -34,7 +34,7 @@ class SpeechBackbone(SoundBackbone, Pretrained):
     steps_per_frame = SAMPLES_PER_FRAME // STEP_SAMPLES
 
     def __init__(self, settings: SpeechBackboneSettings) -> None:
-        name = anchor(settings.repository)
+        name = absolute_if_local(settings.repository)
         weights, revision = locate_pinned(name, WEIGHTS_FILES, settings.revision)
         folder = weights.parent
         commit = revision if Path(name) != folder else None
@@ -73,7 +73,7 @@ class SpeechBackbone(SoundBackbone, Pretrained):
                 f"{len(unread)} are missing or of another shape, such as {min(unread)}"
             )
         model.encoder.pos_conv_embed.conv = ByFourier(model.encoder.pos_conv_embed.conv)
-        model.feature_extractor = faster(model.feature_extractor)
+        model.feature_extractor = fast_convolutions(model.feature_extractor)
         return model
 
     def encode(self, values: Tensor, present: Tensor) -> Tensor:

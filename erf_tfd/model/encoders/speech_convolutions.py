@@ -13,7 +13,7 @@ N_STEPS_AT_ONCE = {"cpu": 100, "cuda": 10_000}
 """The first layer gives 6 MB for each second. In short runs that stays in a processor's cache."""
 
 
-def faster(convolutions: Any) -> nn.Module:
+def fast_convolutions(convolutions: Any) -> nn.Module:
     """Samples rounded to bf16 are as noisy as 8-bit sound, so the first layer stays in fp32."""
     first, *others = convolutions.conv_layers
     if isinstance(first.layer_norm, nn.GroupNorm):

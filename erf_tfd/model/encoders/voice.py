@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from erf_tfd.clock import SAMPLE_RATE_HZ
+from erf_tfd.core.clock import SAMPLE_RATE_HZ
 
 Bands = tuple[tuple[int, int], ...]
 

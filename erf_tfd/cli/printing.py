@@ -1,0 +1,110 @@
+"""What the commands print on stdout when they finish."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from erf_tfd.feature_cache.pruning import Folder, Prunable
+from erf_tfd.outputs.folder import REPORT_FILE
+from erf_tfd.outputs.summary import Summary, Suspect
+from erf_tfd.outputs.tables import SKIPPED_FILE
+from erf_tfd.runtime.progress import escape_controls
+from erf_tfd.segments.threshold import Threshold
+
+if TYPE_CHECKING:  # It imports scikit-learn, for which `score` need not wait.
+    from erf_tfd.evaluation.metrics import Metrics
+
+N_SEGMENTS_SHOWN = 3
+BREAKDOWN_COLUMNS = (
+    *("videos", "flagged", "auc", "auc_low", "auc_high"),
+    *("ap@0.5", "ap@0.95", "ar@10", "localization", "final"),
+)
+
+
+def print_summary(summary: Summary, folder: str) -> None:
+    counts = summary.counts
+    noun = "video" if counts.videos == 1 else "videos"
+    print(
+        f"{counts.videos} {noun}: {counts.extracted} extracted, {counts.cached} cached, "
+        f"{counts.failed} failed"
+    )
+    if summary.n_unchanged:
+        print(f"{summary.n_unchanged} are unchanged since an earlier run, and keep its results")
+    for video, cause in summary.failures.items():
+        print(f"  failed  {escape_controls(video)}: {escape_controls(cause)}")
+    if n_unlisted := counts.failed - len(summary.failures):
+        print(f"  and {n_unlisted} more")
+    if counts.removed:
+        print(
+            f"{counts.removed} removed: no longer among the inputs, or not there. Their results "
+            "are kept until you pass --drop-removed."
+        )
+    if counts.skipped:
+        print(f"{counts.skipped} other {'file' if counts.skipped == 1 else 'files'} skipped:")
+    for path, reason in summary.skipped.items():
+        print(f"  skipped  {escape_controls(path)}: {escape_controls(reason)}")
+    if n_unlisted := counts.skipped - len(summary.skipped):
+        print(f"  and {n_unlisted} more" + f", in {SKIPPED_FILE}" * (SKIPPED_FILE in summary.files))
+    if summary.verdicts:
+        print("Verdicts:", ", ".join(f"{n} {verdict}" for verdict, n in summary.verdicts.items()))
+    if summary.suspects:
+        print("Most suspicious:")
+    for suspect in summary.suspects:
+        judged = f"{suspect.fake_probability:.3f}  {suspect.verdict}"
+        print(f"  {judged}  {escape_controls(suspect.video)}  {_where(suspect)}".rstrip())
+    if summary.skipped_submission:
+        print(f"No submission: {summary.skipped_submission}")
+    others = [name for name in summary.files if name != REPORT_FILE]
+    print(f"In {escape_controls(folder)}: {', '.join(others) or 'the features'}")
+    if REPORT_FILE in summary.files:
+        report = f"{escape_controls(folder.rstrip('/'))}/{REPORT_FILE}"
+        print(f"Open {report} in a browser to see the whole run.")
+
+
+def print_metrics(metrics: "Metrics") -> None:
+    groups: dict[str, Metrics] = {}
+    for key, value in metrics.items():
+        group, _, name = key.rpartition("/")
+        groups.setdefault(group, {})[name] = value
+    for name, value in groups.pop("").items():
+        print(f"{name:<14}{'undefined' if value is None else f'{value:.4f}'}")
+    if not groups:
+        return
+    table = (
+        pd.DataFrame(groups, dtype=float).T.rename(index=escape_controls).astype({"videos": int})
+    )
+    shown = table[[name for name in BREAKDOWN_COLUMNS if name in table]]
+    print(f"\n{shown.to_string(float_format='{:.3f}'.format, na_rep='-')}")
+
+
+def print_threshold(threshold: Threshold, former: float) -> None:
+    print(
+        f"The threshold is {threshold.value:.4f}, and was {former:.4f}. By these "
+        f"{threshold.n_videos} videos, it flags under {threshold.highest_rate:.1%} of like "
+        "footage, with 95% confidence."
+    )
+
+
+def print_cache(folders: list[Folder]) -> None:
+    print(f"{'encoder':<24}{'videos':>10}{'MB':>12}{'orphans':>10}{'MB to prune':>14}")
+    for folder in folders:
+        n_orphans = sum(waste.n_orphans for waste in folder.waste)
+        wasted = sum(waste.n_bytes for waste in folder.waste)
+        figures = f"{folder.n_videos:>10}{folder.n_bytes / 1e6:>12.1f}{n_orphans:>10}"
+        print(f"{folder.name:<24}{figures}{wasted / 1e6:>14.1f}")
+
+
+def print_waste(wastes: list[Prunable], removed: bool) -> None:
+    for waste in wastes:
+        print(f"{escape_controls(str(waste.path))}: {waste.cause}")
+    amount = f"about {sum(waste.n_bytes for waste in wastes) / 1e6:.1f} MB"
+    if not wastes:
+        print("There is nothing to prune.")
+    else:
+        print(f"Freed {amount}." if removed else f"Nothing is deleted. --yes would free {amount}.")
+
+
+def _where(suspect: Suspect) -> str:
+    shown, rest = suspect.segments[:N_SEGMENTS_SHOWN], suspect.segments[N_SEGMENTS_SHOWN:]
+    spans = [f"{s.modality} {s.start_seconds:.2f}-{s.end_seconds:.2f} s" for s in shown]
+    return ", ".join(spans + [f"{len(rest)} more"] * bool(rest))

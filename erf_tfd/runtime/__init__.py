@@ -1,0 +1,1 @@
+"""Use the machine: devices, threads, timing and progress bars."""

@@ -1,0 +1,33 @@
+"""Work ahead of a consumer, in order and in bounded memory."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from threading import Event
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def results_in_order(submissions: Iterator[Any], n_ahead: int) -> Iterator[Any]:
+    """Take futures that start as they are drawn. A short queue lets an error stop the work soon."""
+    pending = deque(islice(submissions, n_ahead))
+    while pending:
+        result = pending.popleft().result()
+        pending.extend(islice(submissions, 1))
+        yield result
+
+
+def map_in_threads(
+    work: Callable[[T], R], items: Iterable[T], n_threads: int, stop: Event | None = None
+) -> Generator[R, None, None]:
+    """`stop` is set at the end, so that work in flight can give up after an error or Ctrl-C."""
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        yield from results_in_order((pool.submit(work, item) for item in items), 2 * n_threads)
+    finally:
+        if stop:
+            stop.set()
+        pool.shutdown(cancel_futures=True)

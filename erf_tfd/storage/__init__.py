@@ -1,0 +1,1 @@
+"""Read and write disks, buckets and the model hub."""

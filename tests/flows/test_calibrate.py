@@ -1,0 +1,48 @@
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+from upath import UPath
+
+from erf_tfd import UsageError, load_model
+from erf_tfd.model.checkpoint import SHIPPED_MODEL, check_replaceable, new_model
+from erf_tfd.sample import speech
+from erf_tfd.segments.threshold import choose_threshold, require_enough
+from tests.commands import run
+
+
+@pytest.mark.parametrize(("n_videos", "rate"), [(99, 0.01), (250, 0.01), (19, 0.1)])
+def test_new_genuine_videos_are_flagged_at_the_chosen_rate(n_videos, rate):
+    draws = np.random.default_rng(0).random((1000, n_videos))
+    thresholds = [choose_threshold(probabilities, rate) for probabilities in draws]
+    true_rates = np.array([1 - threshold.value for threshold in thresholds])
+    assert 0.7 * rate < true_rates.mean() < 1.1 * rate
+    assert np.mean(true_rates < thresholds[0].highest_rate) == pytest.approx(0.95, abs=0.02)
+
+
+def test_too_little_footage_is_refused_with_the_number_needed():
+    require_enough(99, 0.01)
+    with pytest.raises(UsageError, match=r"1% needs at least 99 .* there are 98"):
+        require_enough(98, 0.01)
+    with pytest.raises(UsageError, match="between 0 and 1"):
+        require_enough(1000, 5)
+
+
+def test_another_model_is_not_overwritten(detector, tmp_path):
+    folder = UPath(shutil.copytree(str(SHIPPED_MODEL), tmp_path / "model"))
+    check_replaceable(folder, detector.model)
+    with pytest.raises(UsageError, match="holds another model"):
+        check_replaceable(folder, new_model(detector.model.settings))
+
+
+def test_the_calibrated_model_flags_the_chosen_share_and_no_unreadable_file_counts(tmp_path):
+    (genuine := tmp_path / "genuine").mkdir()
+    for number in range(5):
+        soundfile.write(genuine / f"{number}.wav", speech()[16_000 * number :][:24_000], 16_000)
+    (genuine / "empty.wav").touch()
+    done = run("calibrate", genuine, "--out", tmp_path / "model", "--false-alarms", 0.4, code=3)
+    assert "By these 5 videos" in done.stdout
+    calibrated = load_model(tmp_path / "model")
+    ranked = sorted(calibrated.score(genuine / f"{n}.wav").fake_probability for n in range(5))
+    assert calibrated.model.decision.threshold == pytest.approx(ranked[-2], abs=1e-4)
