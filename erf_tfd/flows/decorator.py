@@ -9,7 +9,7 @@ from prefect.settings import get_current_settings
 
 from erf_tfd.errors import ErfTfdError, UsageError
 from erf_tfd.storage.paths import without_credentials
-from erf_tfd.tasks.server import require_server, wait_for_server
+from erf_tfd.tasks.server import require_server, using_server
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -20,9 +20,9 @@ N_ITEMS_RECORDED = 100
 
 class _Flow(Flow[P, R]):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        wait_for_server()
         try:
-            return super().__call__(*arguments, **options)
+            with using_server():
+                return super().__call__(*arguments, **options)
         except Exception as error:
             if not isinstance(error, ErfTfdError):
                 require_server()  # If it went away during the run, that is the cause to give.

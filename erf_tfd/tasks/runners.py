@@ -23,7 +23,7 @@ from erf_tfd.errors import ErfTfdError, UsageError
 from erf_tfd.pipeline.sharding import N_FILES_AT_ONCE, count_workers
 from erf_tfd.runtime.hardware import share_cores
 from erf_tfd.runtime.progress import console
-from erf_tfd.tasks.server import sharing_the_server
+from erf_tfd.tasks.server import hiding_temporary_server
 from erf_tfd.tasks.worker import Job, Worker
 
 MOST_THREADS = 4
@@ -62,7 +62,6 @@ def _processes(job: Job, n_workers: int) -> Iterator[Runner]:
     setting_up = watched, torch.get_num_threads()
     with (
         held,
-        sharing_the_server(),
         _without_main_script(),
         ProcessPoolTaskRunner(n_workers, None, _start_process, setting_up) as runner,
     ):
@@ -111,7 +110,10 @@ def dask_runner(job: Job, address: str) -> Iterator[Runner]:
     from distributed import KilledWorker
     from prefect_dask import DaskTaskRunner
 
-    with DaskTaskRunner(address=address, client_kwargs={"timeout": 15}) as runner:
+    with (
+        hiding_temporary_server(),
+        DaskTaskRunner(address=address, client_kwargs={"timeout": 15}) as runner,
+    ):
         try:
             has_workers = runner.client.nthreads()
         except (OSError, ValueError) as error:

@@ -1,18 +1,19 @@
 """Check the user's Prefect server, or start a temporary one while torch is imported."""
 
+import os
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Thread
-from typing import Any
 
 from prefect import get_client
+from prefect.context import FlowRunContext
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from erf_tfd.errors import ErfTfdError, reason
@@ -20,9 +21,11 @@ from erf_tfd.storage.paths import without_credentials
 
 NEEDED_SOON = ("transformers", "transformers.activations", "transformers.modeling_utils")
 
+_temporary_urls: set[str] = set()
+
 
 def start_server() -> Future[str] | None:
-    """Begin in the background, unless Prefect has a server already. The future gives its URL."""
+    """Start a temporary server in the background, unless Prefect has a server already."""
     settings = get_current_settings()
     return _start_once() if not settings.api.url and settings.server.ephemeral.enabled else None
 
@@ -40,45 +43,65 @@ def require_server() -> None:
             )
 
 
-def wait_for_server() -> None:
+def wait_for_server() -> str | None:
+    """Check the user's server, or wait for the temporary one and return its URL."""
     require_server()
-    if starting := start_server():
-        for name in NEEDED_SOON:
-            if not starting.done():
-                import_module(name)
-        starting.result()
+    if not (starting := start_server()):
+        return None
+    for name in NEEDED_SOON:
+        if not starting.done():
+            import_module(name)
+    return starting.result()
 
 
 @contextmanager
-def sharing_the_server() -> Iterator[None]:
-    """Or each worker process would start a temporary one of its own."""
-    started = start_server()
-    with temporary_settings({PREFECT_API_URL: started.result()} if started else {}):
+def using_server() -> Iterator[None]:
+    """Point Prefect, and so any worker process, at the temporary server if the user has none."""
+    if FlowRunContext.get() and not get_current_settings().api.url:  # Prefect started the caller's.
+        url: str | None = str(get_client(sync_client=True).api_url).rstrip("/")
+    else:
+        url = wait_for_server()
+    _temporary_urls.update([url] if url else [])
+    with temporary_settings({PREFECT_API_URL: url} if url else {}):
+        yield
+
+
+@contextmanager
+def hiding_temporary_server() -> Iterator[None]:
+    """Keep its URL from a cluster's workers, which cannot reach it and so start their own."""
+    is_temporary = get_current_settings().api.url in _temporary_urls
+    with temporary_settings(restore_defaults=[PREFECT_API_URL] if is_temporary else []):
         yield
 
 
 @cache
 def _start_once() -> Future[str]:
-    from prefect.server.api.server import SubprocessASGIServer
-
     _require_home()
-    server, url = SubprocessASGIServer(), Future[str]()
+    settings = get_current_settings().to_environment_variables(exclude_unset=True)
+    process = subprocess.Popen(
+        [sys.executable, "-P", Path(__file__).with_name("uvicorn_process.py")],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | settings | {"PREFECT_UI_ENABLED": "0"},
+        start_new_session=True,  # Ctrl-C is for the parent to handle.
+    )
+    url = Future[str]()
 
-    def start() -> None:
-        try:
-            server.start()
-            url.set_result(server.api_url)
-        except Exception as error:
-            url.set_exception(error)
+    def watch() -> None:
+        assert process.stdout
+        if port := process.stdout.readline():
+            url.set_result(f"http://127.0.0.1:{int(port)}/api")
+        else:
+            url.set_exception(ErfTfdError("Prefect's server cannot start: its error is above"))
+        process.wait()
 
-    # Daemons, because an executor's thread would hold up the exit after Ctrl-C.
-    Thread(target=start, daemon=True).start()
-    Thread(target=_guard, args=[server], daemon=True).start()
+    # A daemon, because it holds the server's input open for as long as this process lives.
+    Thread(target=watch, daemon=True).start()
     return url
 
 
 def _require_home() -> None:
-    """Check that the server can write its database. Prefect would restart it without end."""
+    """Check that the server can write its database."""
     home = get_current_settings().home
     try:
         home.mkdir(0o700, parents=True, exist_ok=True)
@@ -88,17 +111,3 @@ def _require_home() -> None:
             f"Prefect cannot keep its database in {home} ({reason(error)}): set PREFECT_HOME to a "
             "folder that can be written"
         ) from error
-
-
-def _guard(server: Any) -> None:
-    """Prefect stops it at exit, which a killed process never reaches."""
-    while True:  # It starts another if its port is taken.
-        while not (process := server.server_process) or process.poll() is not None:
-            time.sleep(0.05)
-        # Its input ends when this process does.
-        code = f"import os, sys; sys.stdin.read(); os.kill({process.pid}, 9)"
-        arguments, quiet = [sys.executable, "-I", "-S", "-c", code], subprocess.DEVNULL
-        watcher = subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet)
-        while process.poll() is None:
-            time.sleep(0.2)
-        watcher.kill()

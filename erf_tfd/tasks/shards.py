@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from prefect.utilities.annotations import quote
-
 from erf_tfd.datasets.listing import Video
 from erf_tfd.detector import Detector
 from erf_tfd.feature_cache.space import require_space_for
@@ -13,7 +11,7 @@ from erf_tfd.pipeline.sharding import plan_shards
 from erf_tfd.runtime.parallel import results_in_order
 from erf_tfd.runtime.progress import progress
 from erf_tfd.tasks.runners import dask_runner, local_runner
-from erf_tfd.tasks.worker import Finished, Job, Worker, run_shard
+from erf_tfd.tasks.worker import Finished, Job, Shard, Worker, run_shard
 
 N_SHARDS_AHEAD = 1024
 """So many that one long video does not leave the other workers idle."""
@@ -39,10 +37,7 @@ def run_shards(
         progress("Scoring" if job.scores else "Extracting", len(videos)) as advance,
         dask_runner(job, dask) if dask else local_runner(worker, shards, workers) as (runner, sent),
     ):
-        submissions = (
-            runner.submit(run_shard, {"worker": quote(sent), "videos": quote(own)})
-            for own in shards
-        )
+        submissions = (runner.submit(run_shard, {"shard": Shard(own, sent)}) for own in shards)
         for finished, own_seconds in results_in_order(submissions, N_SHARDS_AHEAD):
             outcomes += finished
             seconds.update(own_seconds)

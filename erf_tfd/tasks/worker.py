@@ -112,10 +112,20 @@ def _retry(video: Video, error: MediaError | None) -> Retry | None:
     )
 
 
+class Shard:
+    """Videos, with their worker or, for another process, the job to make one from.
+
+    Neither Prefect nor Dask looks inside a plain class. Dask would turn `quote` into a tuple.
+    """
+
+    def __init__(self, videos: Sequence[Video], worker: Worker | Job) -> None:
+        self.videos, self.worker = videos, worker
+
+
 @task(name="shard", cache_policy=NO_CACHE, persist_result=False)
-def run_shard(worker: Worker | Job, videos: Sequence[Video]) -> Finished:
-    """Take a shard through the stages. Another process gets the job, and makes its own worker."""
-    return (worker_for(worker) if isinstance(worker, Job) else worker).run(videos)
+def run_shard(shard: Shard) -> Finished:
+    worker = worker_for(shard.worker) if isinstance(shard.worker, Job) else shard.worker
+    return worker.run(shard.videos)
 
 
 def worker_for(job: Job) -> Worker:

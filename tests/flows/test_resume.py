@@ -50,7 +50,7 @@ def test_a_stopped_run_leaves_no_process_and_is_finished_by_the_next(
     with running(arguments, env=environment, stderr=subprocess.PIPE, **options) as process:
         wait_for(lambda: list(tmp_path.glob("journal/*.parquet")))
         children = psutil.Process(process.pid).children(recursive=True)
-        assert sum("uvicorn" in child.cmdline() for child in children) == 1
+        assert sum("uvicorn" in str(child.cmdline()) for child in children) == 1
         process.send_signal(sign)
         assert "Traceback" not in process.communicate(timeout=20)[1]
         assert process.returncode == {signal.SIGKILL: -9, signal.SIGINT: 130}[sign]
@@ -68,7 +68,7 @@ def test_ctrl_c_stops_a_command_that_is_still_starting(model, many, tmp_path):
     arguments = command("score", many, "--out", tmp_path, "--model", model)
     with running(arguments, env=environment, preexec_fn=heed_ctrl_c) as process:
         family = psutil.Process(process.pid).children
-        wait_for(lambda: any("uvicorn" in child.cmdline() for child in family()))
+        wait_for(lambda: any("uvicorn" in str(child.cmdline()) for child in family()))
         os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
         assert process.wait(30)
 
