@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from prefect import get_client
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments.runner import EntrypointType
@@ -12,10 +11,11 @@ from prefect.settings import get_current_settings
 from pydantic import ValidationError
 
 from erf_tfd.detector import load_model
-from erf_tfd.errors import ErfTfdError, UsageError, describe_invalid
+from erf_tfd.errors import UsageError, describe_invalid
 from erf_tfd.flows.scoring import score
 from erf_tfd.runtime.progress import console
 from erf_tfd.storage.paths import locate, prepare_folder
+from erf_tfd.tasks.server import require_server
 
 ONE_AT_A_TIME = ConcurrencyLimitConfig(
     limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
@@ -35,9 +35,7 @@ def schedule(
             "a schedule needs a Prefect server: run `prefect server start`, and set "
             "PREFECT_API_URL=http://127.0.0.1:4200/api"
         )
-    with get_client(sync_client=True) as client:
-        if problem := client.api_healthcheck():
-            raise ErfTfdError(f"the Prefect server at PREFECT_API_URL does not answer: {problem}")
+    require_server()
     # A mistake should show now and not tonight, and a run may start in another folder.
     load_model(options.get("model"), device="cpu")
     parameters = {"inputs": [str(locate(given)) for given in inputs], "submission": "none"}
