@@ -21,7 +21,7 @@ class MediaError(ErfTfdError):
 
 
 class TransientError(MediaError):
-    """The cause lies outside the file, as with a lost connection, so the next run tries again."""
+    """A failure outside the file, such as a lost connection. The next run tries again."""
 
 
 class DecoderProcessError(MediaError):

@@ -62,7 +62,7 @@ class Result:
     """For the benchmarks that list a span once when both streams are forged in it."""
 
     def to_dict(self) -> dict[str, Any]:
-        """Its columns of the results table."""
+        """Return its columns of the results table."""
         return {
             "verdict": self.verdict,
             **{name: getattr(self, name) for name in RESULT_FIGURES},
@@ -71,7 +71,7 @@ class Result:
         }
 
     def to_frame(self) -> pd.DataFrame:
-        """The same, as one row."""
+        """Return its row of the results table, as a DataFrame."""
         return pd.DataFrame([self.to_dict()]).astype(dict.fromkeys(RESULT_FIGURES, float))
 
     def segments_to_frame(self) -> pd.DataFrame:

@@ -12,7 +12,7 @@ EXIT_ERROR, EXIT_WRONG_CALL, EXIT_SOME_FAILED = 1, 2, 3
 
 
 def require_paths(locations: list[str]) -> None:
-    """A mistyped path should not wait for torch and for Prefect's server."""
+    """Refuse a mistyped path at once, before torch and Prefect's server start."""
     from erf_tfd.storage.paths import locate_existing
 
     for location in locations:

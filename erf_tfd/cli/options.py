@@ -21,7 +21,7 @@ class StrictCommand(TyperCommand):
 
 
 class Export(StrEnum):
-    """Typer takes a repeated choice only as an enum."""
+    """The kinds of export. Typer takes a repeated choice only as an enum."""
 
     vtt = "vtt"
     wav = "wav"

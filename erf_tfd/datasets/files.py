@@ -76,7 +76,7 @@ def pair_sidecars(paths: Iterable[UPath], inventory: Inventory | None = None) ->
 
 
 def find_source(path: UPath, inventory: Inventory | None = None, face: FaceMode = "auto") -> Source:
-    """A file with its side-car. If it cannot be read, it will fail later, with its cause."""
+    """Pair a file with its side-car. If it cannot be read, it fails later, with its cause."""
     inventory, source = inventory or Inventory(), None
     with suppress(OSError, MediaError):
         source = Source(path, face=face, stamp=inventory.stamp(path))

@@ -47,7 +47,7 @@ class Split(ABC):
         """One label for each video; none at all for an unlabelled split."""
 
     def videos(self) -> list[str]:
-        """Their names below `media`."""
+        """List the videos' names below `media`."""
         return [label.file for label in self.labels()]
 
     def locate(self, name: str) -> UPath:
@@ -96,7 +96,7 @@ class AvDeepfake1M(Split):
         return read_labels(self.metadata) if self.metadata.exists() else iter(())
 
     def videos(self) -> list[str]:
-        """The official scorer wants every listed video, so a missing one is a failed row."""
+        """List the videos, even missing ones: the official scorer wants a row for each."""
         return self._listed() or _found(self.media)
 
     def _listed(self) -> list[str]:
@@ -146,7 +146,7 @@ def split_listed_by(path: UPath) -> str | None:
 
 
 def labelled_fakes(given: UPath) -> set[UPath]:
-    """None, for any input but a data set."""
+    """List the files that a data set labels as fake. Any other input has none."""
     if given.suffix.lower() in TABLE_SUFFIXES and not is_label_table(given):
         return set()
     splits = find_splits(given)
@@ -176,7 +176,7 @@ def _recognise(root: UPath, split_is_asked: bool) -> list[Split]:
 
 
 def _is_lav_df(metadata: UPath) -> bool:
-    """Many an ordinary folder has a metadata.json."""
+    """Tell LAV-DF's metadata.json from the one that many an ordinary folder has."""
     with metadata.open("rb") as file:
         return b'"fake_periods"' in file.read(2**16)
 

@@ -42,7 +42,7 @@ def read_list(path: UPath) -> list[str]:
 
 
 def read_table(path: UPath, wanted: Collection[Collection[str]]) -> Iterator[Row]:
-    """The header is the first line with the wanted columns, each under any of its names."""
+    """Read the rows below the first line that has the wanted columns, under any of their names."""
     text = _read_text(path)
     n_skipped, delimiter, header = _find_header(path, text, wanted)
     lines = io.StringIO(text.split("\n", n_skipped)[-1])
@@ -96,7 +96,7 @@ def tidy_name(entry: str) -> str:
 
 
 def locate_listed(name: str, folder: UPath) -> UPath:
-    """A relative name counts from the folder."""
+    """Turn a listed name into a path. A relative one counts from the folder."""
     path = locate(name if "://" in name else folder / name)
     if PureWindowsPath(name).is_absolute() and not path.exists():
         raise UsageError(f"there is no {name} on this machine: list paths from {folder} instead")

@@ -23,7 +23,7 @@ def break_down(
     protocol: Protocol,
     threshold: float,
 ) -> Metrics:
-    """Under names such as `generator=wav2lip/auc`.
+    """Measure each group of videos, under names such as `generator=wav2lip/auc`.
 
     A group with no genuine video is measured against all of the genuine ones.
     """
@@ -72,7 +72,7 @@ def _groups(label: Label, by: str) -> list[str]:
 
 
 def auc_interval(is_fake: np.ndarray, scores: np.ndarray) -> tuple[float | None, float | None]:
-    """At 95%, by the variance of DeLong et al. (1988), which takes the videos as independent."""
+    """Give the AUC's 95% interval by DeLong et al. (1988), taking the videos as independent."""
     if min(is_fake.sum(), (~is_fake).sum()) < 2:
         return None, None
     ranks = rankdata(scores)

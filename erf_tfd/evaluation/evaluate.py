@@ -31,7 +31,7 @@ def evaluate(
     threshold: float | None = None,
     by: Sequence[str] = (),
 ) -> Metrics:
-    """Every video of each split that the predictions touch must have a prediction.
+    """Measure predictions, which must cover every video of each split that they touch.
 
     The protocol defaults to the data set's own, and the threshold to the run's. A run's report
     gets the figures, the curves and the true segments.
@@ -101,7 +101,7 @@ def _protocol_of(labels: list[Label]) -> Layout:
 
 
 def _keys(labels: list[Label], predicted: Mapping[str, Prediction]) -> list[str | None]:
-    """By the listed path, or by the bare file name where no other video has it."""
+    """Key videos by the listed path, or by the bare file name where no other video has it."""
     names = [label.file.rpartition("/")[2] for label in labels]
     usable = {name for name, count in Counter(names).items() if count == 1 and name in predicted}
     return [

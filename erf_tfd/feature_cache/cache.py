@@ -61,7 +61,7 @@ class FeatureCache:
         return None
 
     def _keys(self, source: Source) -> Iterator[str]:
-        """Its own key, and then those that version 1 would have given the same content."""
+        """List a source's key, and then those that version 1 would have given the same content."""
         yield self.key(source)
         if not self._has_version_1:
             return

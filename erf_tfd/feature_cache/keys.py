@@ -12,7 +12,7 @@ RELEASE = version("erf-tfd")
 
 
 def feature_key(source: Source, modality: Modality, encoder_fingerprint: str) -> str:
-    """`<content>-<how it is read>`, and then `-<augmentation>` if it has one."""
+    """Make a cache key: `<content>-<how it is read>`, and `-<augmentation>` if it has one."""
     assert source.digest
     particular = source.view if modality == "visual" else source.sidecar_digest
     reading = _hash(EXTRACTION_VERSION, modality, encoder_fingerprint, particular)
@@ -24,17 +24,17 @@ def without_augmentation(key: str) -> str:
 
 
 def scoring_key(source: Source, model_id: str) -> str:
-    """All that decides a video's result, but for its content."""
+    """Hash all that decides a video's result, but for its content."""
     return _hash(model_id, RELEASE, EXTRACTION_VERSION, source.view)
 
 
 def result_key(source: Source, model_id: str) -> str:
-    """It stays the same while the files and the model do, and takes no reading."""
+    """Make a journal key from the files' stamps and the model, without reading the files."""
     return _hash(model_id, RELEASE, EXTRACTION_VERSION, source.view, *_file(source))
 
 
 def file_key(source: Source) -> str:
-    """It stays the same while the files do, and takes no reading."""
+    """Make a key from the files' stamps, without reading the files."""
     return _hash(*_file(source))
 
 

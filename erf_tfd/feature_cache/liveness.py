@@ -17,7 +17,7 @@ from erf_tfd.storage.paths import locate, printable
 
 
 class Liveness:
-    """A row is live if a file still has its content, and was last read in its way."""
+    """Tells which rows are live: a file still has their content, and was last read their way."""
 
     def __init__(self, records: Sequence[DigestRecord]) -> None:
         self._inventory = Inventory([])
@@ -35,7 +35,7 @@ class Liveness:
         return record in self._current or (record.is_first and record.digest in self._live)
 
     def is_live(self, heading: RowHeader, modality: Modality, fingerprint: str) -> bool:
-        """Ask of the newest rows first."""
+        """Tell whether a run would still look a row up. Ask of the newest rows first."""
         if keys.is_of_version_1(heading.key):
             return self._is_live_from_version_1(heading, modality, fingerprint)
         key, readers = keys.without_augmentation(heading.key), self._readers(heading.key)
@@ -57,14 +57,14 @@ class Liveness:
         return view == newest and self._is_as_written(heading)
 
     def _is_as_written(self, heading: RowHeader) -> bool:
-        """For a file that the memo does not know."""
+        """Tell whether a file that the memo does not know is as it was when its row was written."""
         if "\\x" in heading.source:  # The name was not UTF-8, and its escapes name no file.
             return True
         stamp = self._inventory.stamp(locate(heading.source))
         return stamp is not None and stamp[:2] == heading.stamp[:2]
 
     def _still_there(self, records: list[DigestRecord]) -> list[DigestRecord]:
-        """A file with a new stamp and its old size is read, since it may only have been touched."""
+        """Keep the records of unchanged files. One with a new stamp and its old size is read."""
         same, doubted = [], {}
         for record in records:
             then = record.as_source()

@@ -79,13 +79,13 @@ class Memo:
             self._index(records)
 
     def recall(self, source: Source) -> Source:
-        """Add its digests, if it is as it was when they were made."""
+        """Add a source's digests, if its files are as they were when the digests were made."""
         if (seen := self.latest(str(source.path))) and seen.key == file_key(source):
             return replace(source, digest=seen.digest, sidecar_digest=seen.sidecar_digest)
         return source
 
     def note(self, sources: Iterable[Source]) -> None:
-        """Store those that have digests, and are new, changed or read in another way."""
+        """Store the sources that have digests, and are new, changed or read in another way."""
         records = []
         for source in {str(s.path): s for s in sources if s.digest}.values():
             seen, key = self.latest(str(source.path)), file_key(source)
@@ -126,7 +126,7 @@ class Memo:
 
 
 def read_digest_records(path: UPath) -> list[DigestRecord]:
-    """A damaged file has none, and its videos are read again."""
+    """Read one file of the memo. A damaged one has no records, and its videos are read again."""
     file = pa.BufferReader(path.read_bytes())
     with suppress(*UNREADABLE):
         table = pq.ParquetFile(file, page_checksum_verification=True).read(use_threads=False)

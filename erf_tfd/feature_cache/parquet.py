@@ -93,7 +93,7 @@ def read_keys(path: UPath) -> list[str]:
 
 
 def read_headings(content: bytes) -> list[RowHeader]:
-    """It reads every column, so that damage to any shows."""
+    """Read each row's header. Every column is read, so that damage to any shows."""
     if not _keys(shard := _open(content)):
         return []
     rows = shard.read().select(["key", "source", "source_bytes", "source_version"]).to_pylist()

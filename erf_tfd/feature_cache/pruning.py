@@ -52,7 +52,7 @@ class Folder:
 
 
 def inspect(root: UPath, in_use: Collection[str] | None = None) -> list[Folder]:
-    """With `in_use`, the folders of all other encoders are waste too."""
+    """Find what can be pruned. With `in_use`, that includes all other encoders' folders."""
     folders = sorted((p for p in root.iterdir() if FOLDER_NAME.fullmatch(p.name)), key=str)
     paths = list_shards(root / memo.FOLDER)
     files = dict(
@@ -97,7 +97,7 @@ def _inspect(path: UPath, liveness: Liveness, is_used: bool) -> Folder:
 
 
 def _read(shard: UPath) -> list[RowHeader] | None:
-    """None for a damaged shard. One that cannot be fetched stops the inspection instead."""
+    """Read a shard, or give None if it is damaged. One that cannot be fetched raises."""
     content = shard.read_bytes()
     try:
         return read_headings(content)

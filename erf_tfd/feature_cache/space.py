@@ -29,7 +29,7 @@ def require_space(n_bytes: float, cache: UPath) -> None:
 def require_space_for(
     sources: Sequence[Source], bytes_per_frame: dict[Modality, int], cache: UPath
 ) -> None:
-    """Estimate from the files' sizes, and from the headers of a few."""
+    """Refuse if the disk lacks room, as estimated from the files' sizes and a few headers."""
     sized = [(source, source.stamp.n_bytes) for source in sources if source.stamp]
     n_bytes = sum(size for _, size in sized)
     most = n_bytes / LEAST_BYTES_PER_FRAME * sum(bytes_per_frame.values())

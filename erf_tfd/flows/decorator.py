@@ -39,7 +39,7 @@ class _Flow(Flow[P, R]):
         super().serve(*arguments, **options)
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """A URL with a credential in it is refused, but Prefect stores the parameters first."""
+        """Blank URLs' credentials, since Prefect stores the parameters before they are refused."""
         return super().serialize_parameters({k: _redact(x) for k, x in parameters.items()})
 
 

@@ -97,7 +97,7 @@ def score(
 
 
 def _to_score(known: Outcome | Video, retry_failed: bool) -> Video | None:
-    """The video, unless its outcome stands."""
+    """Return the video if it must be scored, or None if its outcome stands."""
     if isinstance(known, Video):
         return known
     if known.retry or (known.error and retry_failed):

@@ -16,7 +16,7 @@ def change_speed(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def simulate_recording(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Another room and microphone. A generator then has to render those as well as the voice."""
+    """Simulate another room and microphone, which a generator then has to render too."""
     if rng.random() < 0.12:
         samples = reverberate(samples, rng)
     elif rng.random() < 0.45:
@@ -63,7 +63,7 @@ def coloured_noise(n_samples: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def plucked_chords(n_samples: int, rng: np.random.Generator) -> np.ndarray:
-    """Plucked chords, each with a drum's tap."""
+    """Synthesise plucked chords, each with a drum's tap."""
     seconds = np.arange(int(rng.uniform(0.25, 0.8) * SAMPLE_RATE_HZ)) / SAMPLE_RATE_HZ
     envelope = (1 - np.exp(-seconds / 0.005)) * np.exp(-seconds / rng.uniform(0.1, 0.6))
     envelope *= np.minimum(1, seconds[::-1] / 0.02)

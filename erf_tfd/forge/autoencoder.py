@@ -17,7 +17,7 @@ DRAWN_SIZE = 96
 
 
 def redraw_face(frame: Tensor, face: Box) -> Tensor:
-    """Take and give one frame [1, 3, 224, 224]."""
+    """Encode and decode one frame [1, 3, 224, 224]."""
     rows, columns = (
         slice(max(0, round(centre - face.side / 2)), min(SIZE, round(centre + face.side / 2)))
         for centre in (face.y + 0.1 * face.side, face.x)

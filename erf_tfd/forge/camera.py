@@ -11,7 +11,7 @@ from erf_tfd.forge.footage import SIZE, Footage, as_bytes, displace, move_mouth,
 
 
 def add_camera_effects(footage: Footage, rng: np.random.Generator) -> Footage:
-    """Before any forgery. Studio footage is softer and calmer than most that is published."""
+    """Add camera effects before any forgery: studio footage is softer and calmer than most."""
     frames = footage.frames
     if rng.random() < 0.25:
         frames = move_mouth(footage, rng)
@@ -24,7 +24,7 @@ def add_camera_effects(footage: Footage, rng: np.random.Generator) -> Footage:
 
 
 def simulate_camera(footage: Footage, rng: np.random.Generator) -> np.ndarray:
-    """Return RGB bytes [frames, 224, 224, 3]."""
+    """Film the footage with a random camera, and return RGB bytes [frames, 224, 224, 3]."""
     across, down = _motion(footage, rng)
     frames = displace(footage.frames, across, down)
     blur = _motion_blur(across, down, rng) + rng.choice([0.5, 0, -0.5, -1], p=[0.1, 0.3, 0.4, 0.2])
@@ -48,7 +48,7 @@ def lower_frame_rate(
 
 
 def _motion(footage: Footage, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """A new framing, a head that nods, turns and leans before a still background, and shake."""
+    """Add a new framing, shake, and a head that nods, turns and leans before a still background."""
     face, n_frames = footage.face, len(footage.frames)
     pixels = torch.arange(SIZE) + 0.5
     zoom = rng.uniform(0.42, 0.72) * SIZE / face.side

@@ -94,7 +94,7 @@ def _draw(ambience: Ambience, kind: Kind, rng: np.random.Generator) -> np.ndarra
 
 
 def _convolve(samples: np.ndarray, response: np.ndarray, wet_share: float) -> np.ndarray:
-    """Start the response at its direct sound, so that nothing is delayed."""
+    """Convolve with a response that starts at its direct sound, so that nothing is delayed."""
     wet = fftconvolve(samples, response[abs(response).argmax() :][: len(samples)])[: len(samples)]
     return (1 - wet_share) * samples + wet_share * at_level(wet, samples.std())
 

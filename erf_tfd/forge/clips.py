@@ -108,7 +108,7 @@ def _add_next_shot(clip: Clip, material: Material, rng: np.random.Generator) -> 
 
 
 def _encode(clip: Clip, rng: np.random.Generator) -> bytes:
-    """At a low bitrate each key frame makes the picture jump, which must not pass for an edge."""
+    """Encode a clip. At a low bitrate key frames jump, which must not pass for an edge."""
     return encode_mp4(
         clip.frames,
         clip.samples,

@@ -60,7 +60,7 @@ def forge_dataset(
 
 
 def _claim(out: UPath, recipe: dict[str, object]) -> None:
-    """Two recipes in one folder would put the same speaker in two splits."""
+    """Claim the folder for one recipe. Two would put the same speaker in two splits."""
     path = out / "forge.json"
     if path.exists() and json.loads(path.read_bytes()) != recipe:
         raise UsageError(

@@ -16,7 +16,7 @@ Event = Callable[[Take, np.random.Generator], Take | None]
 
 
 def cut(take: Take, rng: np.random.Generator) -> Take | None:
-    """An editor drops a stretch of both streams, from one quiet moment to another."""
+    """Drop a stretch of both streams, from one quiet moment to another, as an editor does."""
     longest = min(take.n_frames - SHORTEST_FRAMES, take.n_frames // 3)
     if longest < 4:
         return None
@@ -31,7 +31,7 @@ def cut(take: Take, rng: np.random.Generator) -> Take | None:
 
 
 def pause(take: Take, rng: np.random.Generator) -> Take | None:
-    """The speaker stops. A noise gate may leave nothing at all of the room."""
+    """Add a pause in the speech. A noise gate may leave nothing at all of the room."""
     if take.samples is None or take.footage:
         return None
     at = int(_levels(take)[:-1].argmin()) * SAMPLES_PER_FRAME + SAMPLES_PER_FRAME // 2
@@ -42,7 +42,7 @@ def pause(take: Take, rng: np.random.Generator) -> Take | None:
 
 
 def waiting(take: Take, rng: np.random.Generator) -> Take | None:
-    """The recording begins before the speaker does, or goes on afterwards."""
+    """Add time before the speaker begins, or after the speaker ends."""
     if take.samples is None or take.footage:
         return None
     before, after = rng.integers(1, 20, 2) * SAMPLES_PER_FRAME
@@ -61,7 +61,7 @@ def cough(take: Take, rng: np.random.Generator) -> Take | None:
 
 
 def knock(take: Take, rng: np.random.Generator) -> Take | None:
-    """Smacks of the lips, keys or taps on the table. Unlike a splice, they ring a little."""
+    """Add smacks of the lips, keys or taps on the table. Unlike a splice, they ring a little."""
     if take.samples is None:
         return None
     samples, loudest = take.samples, rng.uniform(-32, -6)
@@ -90,7 +90,7 @@ def recoded_picture(take: Take, rng: np.random.Generator) -> Take | None:
 
 
 def dropped_frames(take: Take, rng: np.random.Generator) -> Take | None:
-    """The picture sticks for a moment, and then catches up."""
+    """Freeze the picture for a moment, and then let it catch up."""
     if not take.footage:
         return None
     shown = np.arange(take.n_frames)

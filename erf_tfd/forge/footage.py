@@ -64,7 +64,7 @@ def load_portrait(source: Source) -> Footage | None:
 
 
 def with_margin(portrait: Image.Image) -> np.ndarray:
-    """Portraits are often cropped more tightly than a video's face is."""
+    """Add a margin, since portraits are often cropped more tightly than a video's face is."""
     margin = SIZE // 7
     inner = np.asarray(ImageOps.fit(portrait, (SIZE - 2 * margin,) * 2))
     return np.pad(inner, ((margin,) * 2, (margin,) * 2, (0, 0)), mode="symmetric")
@@ -94,7 +94,7 @@ def move_mouth(footage: Footage, rng: np.random.Generator) -> Tensor:
 
 
 def as_bytes(frames: Tensor) -> np.ndarray:
-    """To RGB bytes [frames, 224, 224, 3]."""
+    """Convert frames to RGB bytes [frames, 224, 224, 3]."""
     return frames.clamp(0, 255).round_().byte().permute(0, 2, 3, 1).contiguous().numpy()
 
 

@@ -74,7 +74,7 @@ def forge_sound(
     sentences: Sequence[str] = (),
     joins: Joins = "faded",
 ) -> np.ndarray:
-    """A faded join is short, is centred on the labelled boundary, and leaves no click."""
+    """Forge spans of a sound. A faded join is short, centred on the boundary, and has no click."""
     padded = np.pad(samples, CONTEXT_SAMPLES, mode="reflect")
     forged = padded.copy()
     for span in spans:
@@ -129,7 +129,7 @@ def _join(
 
 
 def _with_own_band(fake: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A generator has its own sample rate and filters, and so its own highest and lowest sounds."""
+    """Change the highest and lowest sounds, as a generator's own rate and filters would."""
     if rng.random() < 0.55:
         fake = change_top(fake, rng.choice([rng.uniform(3, 12), -rng.uniform(4, 28)]), rng)
     if rng.random() < 0.3:

@@ -48,7 +48,7 @@ def make_speech(
 
 
 def _augment(take: Take, rng: np.random.Generator) -> Take:
-    """A take with a twin keeps its timing, since its spans may be placed already."""
+    """Augment a take. One with a twin keeps its timing, since its spans may be placed already."""
     take = add_events(take, rng, keep_timing=take.twin is not None)
     if take.samples is not None and rng.random() < RECORDED_SHARE:
         return replace(take, samples=simulate_recording(take.samples, rng))

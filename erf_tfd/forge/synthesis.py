@@ -43,7 +43,7 @@ def speak(n_samples: int, sentences: Sequence[str], rng: np.random.Generator) ->
 
 
 def _voice(name: str, seed: int) -> Any:
-    """Loaded anew each time: the network draws its own noise, and takes a seed only then."""
+    """Load a voice anew: the network draws its own noise, and takes a seed only as it loads."""
     import onnxruntime
     from piper import PiperConfig, PiperVoice
 

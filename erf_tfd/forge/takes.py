@@ -45,7 +45,7 @@ class Take:
         return len(self.footage.frames) if self.footage else 0
 
     def showing(self, frames: np.ndarray) -> "Take":
-        """With these of its frames, by number, and the same sound."""
+        """Copy the take with these of its frames, by number, and the same sound."""
         if not self.footage:
             return self
         return replace(self, footage=replace(self.footage, frames=self.footage.frames[frames]))

@@ -19,7 +19,7 @@ def encode_mp4(
     sound_rate_hz: int = 44_100,
     sound_bits_per_second: int = 64_000,
 ) -> bytes:
-    """Take RGB bytes [frames, height, width, 3] at 25 fps and mono samples at 16 kHz."""
+    """Encode RGB bytes [frames, height, width, 3] at 25 fps and mono samples at 16 kHz."""
     file = io.BytesIO()
     with av.open(file, "w", format="mp4") as container:
         packets: list[av.Packet] = []

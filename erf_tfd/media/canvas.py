@@ -55,7 +55,7 @@ class Canvas:
     def draw_part(
         self, frame: av.VideoFrame, across: Extent, down: Extent, size: int
     ) -> np.ndarray:
-        """As a square, placed to a fraction of a pixel. Colours are converted once it is small."""
+        """Draw a square, placed to a fraction of a pixel. Colours are converted last."""
         if frame.format.is_rgb or frame.format.has_palette or frame.planes[0].line_size < 0:
             frame = self._to_planes.reformat(frame, format="gbrp", threads=1)  # And top row first.
         elif frame.format.name not in PLANES_OF_BYTES:

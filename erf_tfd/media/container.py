@@ -70,7 +70,7 @@ def open_to_decode(path: UPath) -> Iterator[InputContainer]:
 
 
 def _stated_seconds(container: InputContainer) -> float:
-    """Zero if the file states no length that can be believed."""
+    """Return the file's stated length, or zero if it states none that can be believed."""
     restarts = container.format.name in RESTARTING_FORMATS
     return 0 if restarts else (container.duration or 0) / av.time_base
 

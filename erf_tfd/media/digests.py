@@ -15,7 +15,7 @@ CHUNK_BYTES = 4 * 2**20
 
 
 def with_digests(source: Source, copy: Source, stop: Event | None = None) -> Source:
-    """Read a source's local copy, in a process that can be killed if its disk hangs."""
+    """Hash a source's local copy, in a process that can be killed if its disk hangs."""
     *_, digest = iterate_in_subprocess(_hash, copy.path, stop=stop)
     sidecar_digest = None
     if copy.sidecar:

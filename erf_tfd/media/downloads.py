@@ -20,7 +20,7 @@ CHUNK_BYTES = 16 * 2**20
 def local_copies(
     sources: Sequence[Source], is_needed: Callable[[Source], bool], stop: Event
 ) -> Generator[Source | MediaError, None, None]:
-    """For each source, one to decode, which lasts until the next is taken; or why there is none."""
+    """Yield each source's local copy, which lasts until the next is taken, or its error."""
     if all(is_local(source.path) for source in sources):
         yield from sources
         return

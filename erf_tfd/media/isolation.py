@@ -40,7 +40,7 @@ _idle: list["_Process"] = []
 
 
 def decode_in_subprocess(stream: Stream, stop: Event | None = None) -> Iterator[Block]:
-    """The stream's blocks. Once they are read, it knows its length, its damage and its cost."""
+    """Yield the stream's blocks, and then set its length, its damage and its cost."""
     for item in iterate_in_subprocess(_messages, stream, stop=stop):
         if isinstance(item, Block):
             yield item
@@ -115,7 +115,7 @@ class _Process:
         self._replies = _listen(self._process.stdout, lambda replies: replies.put(EOFError))
 
     def is_usable(self) -> bool:
-        """It may have to read a bucket, for which it has the settings of its start."""
+        """Tell whether it is alive, and was started with today's AWS settings."""
         return self._process.poll() is None and self._aws_settings == _aws_settings()
 
     def send(self, request: Any) -> None:
@@ -161,7 +161,7 @@ def serve() -> None:
 
 
 def _listen(pipe: IO[bytes] | None, at_end: Callable[[SimpleQueue], None]) -> SimpleQueue:
-    """The pipe joins two processes of our own, so what it carries is safe to unpickle."""
+    """Queue a pipe's messages. It joins two processes of our own, so unpickling is safe."""
     assert pipe
     messages: SimpleQueue = SimpleQueue()
 

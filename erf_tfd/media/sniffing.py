@@ -21,7 +21,7 @@ PHOTO_BRANDS = (b"heic", b"heix", b"mif1", b"avif", b"crx ")
 
 
 def reason_to_skip(path: UPath) -> str | None:
-    """None for video or sound. A broken MP4 or Matroska file counts, so that it fails aloud."""
+    """Say why to skip a file, or None. A broken MP4 or Matroska file is kept, and so fails."""
     try:
         with path.open("rb") as file:
             if not (head := file.read(12)):

@@ -17,7 +17,7 @@ UNKNOWN_SIZES = range(0x7F00_0000, 0x8001_0000), range(0xFFFF_0000, 2**32)
 
 
 def check_header(header: bytes, n_bytes: int) -> None:
-    """WAV, AVI and AIFF files state their size in their first eight bytes."""
+    """Refuse a WAV, AVI or AIFF file that is shorter than its first eight bytes state."""
     if not header:
         raise MediaError("the file is empty")
     stated = int.from_bytes(header[4:8], "big" if header.startswith(b"FORM") else "little")
@@ -26,19 +26,19 @@ def check_header(header: bytes, n_bytes: int) -> None:
 
 
 def check_index(container: InputContainer, n_bytes: int) -> None:
-    """An MP4's index says where every packet lies."""
+    """Refuse an MP4 whose index places a packet past the file's end."""
     if "mp4" in container.format.name:
         lasts = [stream.index_entries[-1] for stream in container.streams if stream.index_entries]
         _require(max((entry.pos + entry.size for entry in lasts), default=0), n_bytes)
 
 
 def check_elements(file: IO[bytes], n_bytes: int) -> None:
-    """A Matroska or WebM file that states no duration still states the size of each block."""
+    """Refuse a Matroska or WebM file that is shorter than the sizes of its blocks state."""
     _require(count_stated_bytes(file, n_bytes), n_bytes)
 
 
 def check_length(container: InputContainer, data_end_seconds: float) -> None:
-    """For the formats whose header states a duration, and not a guess at one."""
+    """Refuse a file that ends early, in the formats whose header states a true duration."""
     stated = (container.duration or 0) / av.time_base
     trusted = container.format.name in (MATROSKA, "flac", "flv")
     if trusted and data_end_seconds < stated - TOLERANCE_SECONDS:

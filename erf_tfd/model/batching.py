@@ -18,7 +18,7 @@ class Excerpt:
     frames: range
 
     def modalities(self) -> tuple[Modality, ...]:
-        """Those that it has evidence in."""
+        """List the modalities that it has evidence in."""
         within = slice(self.frames.start, self.frames.stop)
         return tuple(m for m, features in self.video.items() if features.present[within].any())
 
@@ -30,7 +30,7 @@ def collate(
 
 
 def pad(excerpts: Sequence[Excerpt], encoders: Mapping[Modality, Encoder]) -> dict[Modality, Steps]:
-    """In half precision, on the host. A modality that no excerpt has evidence in is left out."""
+    """Pad excerpts, in half precision on the host. A modality with no evidence is left out."""
     n_frames = max(len(excerpt.frames) for excerpt in excerpts)
     batch = {}
     for modality, encoder in encoders.items():

@@ -86,14 +86,14 @@ def serialise(module: nn.Module) -> bytes:
 
 
 def new_model(settings: Settings) -> Model:
-    """Untrained, from the settings' seed. The caller's own random state is left alone."""
+    """Build an untrained model from the settings' seed, leaving the caller's random state."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.training.seed)
         return Model(settings)
 
 
 def save_model(model: Model, folder: UPath) -> None:
-    """Replacing the weights is the one step that changes the model: both settings are there."""
+    """Save a model. Replacing the weights is the one step that changes it: both settings exist."""
     weights = serialise(model)
     described = SettingsFile(
         weights_sha256=hashlib.sha256(weights).hexdigest(),
@@ -122,7 +122,7 @@ def _settings_path(folder: UPath) -> UPath | None:
 
 
 def _stated_sha256(path: UPath) -> str | None:
-    """Of the weights that a settings file names. None if it is no model's settings file."""
+    """Read the weights' digest from a settings file. None if it is no model's settings file."""
     try:
         return json.loads(path.read_bytes())["weights_sha256"] if path.is_file() else None
     except (ValueError, KeyError, TypeError):
@@ -151,7 +151,7 @@ def locate_model(location: Location | None) -> UPath:
 
 
 def read_model(folder: UPath, change: Callable[[Settings], Settings] | None = None) -> Model:
-    """`change` may alter any setting that leaves the weights their shapes."""
+    """Read a model folder. `change` may alter any setting that leaves the weights their shapes."""
     path = _settings_path(folder) or folder / SETTINGS_FILE
     try:
         described = SettingsFile.model_validate_json(path.read_bytes())

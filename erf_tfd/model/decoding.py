@@ -51,7 +51,7 @@ class Outputs:
 
 
 def fetch_outputs(classified: Classified, localized: Localized) -> Outputs:
-    """For a whole batch at once, because every copy waits for the GPU."""
+    """Copy a whole batch's outputs to the host at once, because every copy waits for the GPU."""
     frames = classified.frame_logits
     return Outputs(
         {m: _probabilities(logits)[..., 0].cpu().numpy() for m, logits in frames.items()},
@@ -73,7 +73,7 @@ def _as_proposals(points: Points) -> Tensor:
 
 
 def decode(window: Window, row: int, outputs: Outputs, settings: SegmentSettings) -> Findings:
-    """`row` is the window's place in its batch."""
+    """Read a window's scores and proposals off its `row` of a batch's outputs."""
     offset, n_frames = window.frames.start, len(window.frames)
     owned = slice(window.owned.start - offset, window.owned.stop - offset)
     evidence, decoding = {}, settings.decoding
@@ -110,7 +110,7 @@ def decode(window: Window, row: int, outputs: Outputs, settings: SegmentSettings
 
 
 def _from_head(points: np.ndarray, settings: DecodingSettings) -> np.ndarray:
-    """In steps. Each proposal's ends are the vote of those that nearly coincide with it."""
+    """Read the head's proposals, in steps. Those that nearly coincide vote on their ends."""
     found = ranked(points[~np.isnan(points[:, SCORE])])[: settings.n_candidates]
     overlaps = iou(found[:, None], found)
     weights = found[:, SCORE] ** settings.voting_power
@@ -136,7 +136,7 @@ def _refine(
     on_grid: bool,
     settings: RefinementSettings,
 ) -> np.ndarray:
-    """A picture changes only between frames, so its ends lie on the grid. Sound's lie anywhere."""
+    """Refine proposals by their edges. A picture's ends lie between frames, a sound's anywhere."""
     steps = np.flatnonzero(~np.isnan(scores))
     found[:, START:] = found[:, START:].clip(steps[0], steps[-1] + 1)
     if edges is not None:

@@ -7,7 +7,7 @@ from erf_tfd.model.steps import Steps
 
 
 class FeatureEnhancement(nn.Module):
-    """A full-rate stream and a shrinking one attend to each other. Level l has stride 2**l."""
+    """A pyramid whose full-rate and shrinking streams cross-attend. Level l has stride 2**l."""
 
     def __init__(self, width: int, n_heads: int, n_levels: int, window_steps: int) -> None:
         super().__init__()

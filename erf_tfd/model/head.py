@@ -39,7 +39,7 @@ class Head(nn.Module):
         nn.init.constant_(self.regress.bias, 3.0)
 
     def forward(self, levels: list[Steps], cues: Steps) -> Points:
-        """`cues` holds the frame scores and the fused boundary map, at the finest rate."""
+        """Predict at each point. `cues` has the frame scores and fused map, at the finest rate."""
         cues = cues.holding(self.cues(cues.values))
         values, masks, strides, centres, scales = [], [], [], [], []
         for index, level in enumerate(levels):

@@ -56,7 +56,7 @@ def run_in_windows(
 
 
 def _batches(windows: list[Window], limit: int) -> Iterator[Batch]:
-    """Windows with the same modalities and about the same length go together."""
+    """Batch the windows that have the same modalities and about the same length."""
     kinds = defaultdict(list)
     for window in sorted(windows, key=lambda window: -len(window.frames)):
         if modalities := window.modalities():

@@ -82,7 +82,7 @@ class AttentionBlock(nn.Module):
         self.scales = nn.Parameter(torch.full((2, width), 0.2))
 
     def forward(self, x: Steps, keys: Steps | None = None, values: Steps | None = None) -> Steps:
-        """Keys default to the queries, and values to the keys."""
+        """Attend to the keys. They default to the queries, and the values to the keys."""
         keys = keys or x
         q, k, v = self.query(x), self.key(keys), self.value(values or keys)
         attended = local_attention(q, k, v, keys.mask, self.n_heads, self.radius)

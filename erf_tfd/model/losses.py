@@ -70,7 +70,7 @@ def frame_loss(logits: Steps, segments: Tensor) -> Tensor:
 
 
 def edge_loss(logits: Steps, segments: Tensor) -> Tensor:
-    """A step's target is how much more or less forged it is than the step before."""
+    """The edges' loss. A step's target is how much more or less forged it is than the last."""
     targets = step_targets(segments, logits.length).diff(dim=1).abs()
     errors = F.binary_cross_entropy_with_logits(logits.values[:, 1:, 0], targets, reduction="none")
     return masked_mean(errors, logits.mask[:, 1:] & logits.mask[:, :-1])

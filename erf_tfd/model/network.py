@@ -82,7 +82,7 @@ class Network(nn.Module):
         self.branches: dict[Modality, Branch] = {"audio": self.audio, "visual": self.visual}
 
     def fuse(self, features: Mapping[Modality, Steps]) -> Fused:
-        """Leaving a modality out gives the same as masking all of it, at half the cost."""
+        """Fuse the modalities. Leaving one out gives the same as masking it, at half the cost."""
         branches, fused = {m: self.branches[m] for m in features}, Fused({}, {}, {}, {})
         encoded = {
             m: b.cratrans.encode(features[m]) for m, b in branches.items() if self.settings.cratrans

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 
 class Steps(NamedTuple):
-    """Masked steps, whether padding or missing evidence, hold zeros and affect no other step."""
+    """A masked sequence. Masked steps, padding or no evidence, are zero and affect no others."""
 
     values: Tensor
     """[batch, steps, width]"""
@@ -55,5 +55,5 @@ class Steps(NamedTuple):
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """Zero, not NaN, for a batch that has none of what the mask selects."""
+    """Average what the mask selects. It is zero, not NaN, if the mask selects nothing."""
     return (values * mask).sum() / mask.sum().clamp(min=1)

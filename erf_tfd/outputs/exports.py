@@ -120,7 +120,7 @@ def _write_vtt(folder: UPath, outcome: Outcome) -> str:
 
 
 def _write_wavs(folder: UPath, source: Source, outcome: Outcome, stop: Event) -> list[str]:
-    """A stream's segments are in order and apart, so one pass over the sound serves them all."""
+    """Write each segment's sound. They are in order and apart, so one pass serves them all."""
     with closing(decode_in_subprocess(Sound(source), stop)) as blocks:  # type: ignore[type-var]
         runs = (block.values.ravel() for block in blocks)
         position, samples = 0, next(runs, None)

@@ -124,7 +124,7 @@ class Journal:
         self._write(f"{uuid4().hex}.parquet", outcomes)
 
     def close(self, outcomes: Sequence[Outcome]) -> None:
-        """Keep these alone, and as reported."""
+        """Replace the journal's entries with these, marked as reported."""
         parts = self.parts()
         self._write(REPORTED_FILE, outcomes)
         deque(map_in_threads(remove, parts, N_READERS), maxlen=0)
@@ -162,7 +162,7 @@ def write_reasons(out: UPath, reasons: Reasons) -> None:
 
 
 def _read(path: UPath, *schemas: pa.Schema) -> list[pa.RecordBatch]:
-    """A damaged file's videos are simply scored again. Another program's file is refused."""
+    """Read a journal file. A damaged one has no rows, and another program's is refused."""
     content = path.read_bytes()
     if not b"PAR1".startswith(content[:4].rstrip(b"\0")):
         raise foreign_file_error(path)

@@ -24,7 +24,7 @@ def reread(
     title: str,
     workers: int | None,
 ) -> Iterator[T | None]:
-    """None for a file that can no longer be read. Its result stands, so that ends nothing."""
+    """Call `read` on each video's file. It gives None for one that can no longer be read."""
     stop = Event()
 
     def attempt(outcome: Outcome) -> T | None:

@@ -41,7 +41,7 @@ class Prediction:
 
 
 def own_format(layout: Layout | None) -> SubmissionFormat:
-    """LAV-DF has no format, and is scored as AV-Deepfake1M is."""
+    """Choose a layout's submission format. LAV-DF has none, and is scored as AV-Deepfake1M is."""
     return "av1m" if layout in ("av1m", "lav-df") else "ddl-av"
 
 
@@ -134,7 +134,7 @@ def _parse_probabilities(text: str) -> dict[str, float]:
 
 
 def _parse_proposals(file: IO[bytes]) -> dict[str, np.ndarray]:
-    """A video at a time, as they are written."""
+    """Parse the proposals a video at a time, as they are written."""
     if file.read(len(BOM_UTF8)) != BOM_UTF8:
         file.seek(0)
     proposals = {}

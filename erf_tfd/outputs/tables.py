@@ -116,7 +116,7 @@ def as_parquet(table: pa.Table) -> bytes:
 
 
 def as_csv(table: pa.Table) -> bytes:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Write CSV, with an apostrophe before text that a spreadsheet would run as a formula."""
     frame: pd.DataFrame = table.to_pandas()
     for column in table.schema:
         if column.type == pa.string():

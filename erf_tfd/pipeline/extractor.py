@@ -73,7 +73,7 @@ class Extractor:
         return {e.modality: 2 * e.width * e.steps_per_frame for e in self._encoders}
 
     def extract(self, sources: Sequence[Source], stopwatch: Stopwatch) -> list[Extraction]:
-        """A file that cannot be read gets its cause in place of features."""
+        """Extract each file's features, or read them from the cache. A bad file gets its error."""
         entries: Entries = {e.modality: {} for e in self._encoders}
         n_at_once = max(N_FILES_AT_ONCE[encoder.device.type] for encoder in self._encoders)
         size = -(-len(sources) // n_at_once) or 1
@@ -141,5 +141,5 @@ class Extractor:
         return extraction
 
     def _derive(self, encoder: Encoder, source: Source) -> Features | None:
-        """A subclass may know a way to the features that needs no decoding."""
+        """Get the features without decoding, if a subclass knows a way."""
         return None

@@ -21,7 +21,7 @@ N_FILES_AT_ONCE = {"cpu": 1, "cuda": 4}
 
 
 def count_workers(device: torch.device) -> int:
-    """As many as keep every core busy."""
+    """Count the workers that keep every core busy."""
     return -(-count_cores() // N_FILES_AT_ONCE[device.type])
 
 

@@ -94,7 +94,7 @@ def write_run(
 
 
 def _result_under(model_id: str, outcome: Outcome) -> Result:
-    """A missing video's result may be another model's, which a submission must not mix in."""
+    """Return the result, or an empty one if it is another model's, which must not be submitted."""
     is_of_another = outcome.removed and outcome.removed.model_id != model_id
     return Result() if is_of_another else outcome.result
 

@@ -28,7 +28,7 @@ def table(outcomes: Sequence[Outcome]) -> str:
 
 
 def details(outcomes: Sequence[Outcome]) -> Iterator[str]:
-    """Blocks, of which the page unpacks one when a video in it is chosen."""
+    """Pack the videos' details in blocks. The page unpacks one when a video in it is chosen."""
     unflagged = [outcome for outcome in outcomes if outcome.result.verdict == "real"]
     near_misses = set(map(id, most_suspicious(unflagged, MOST_UNFLAGGED_TIMELINES)))
     for start in range(0, len(outcomes), VIDEOS_PER_BLOCK):

@@ -24,7 +24,7 @@ def add_evaluation(
     labels: Mapping[str, Label],
     summary: Mapping[str, Any],
 ) -> None:
-    """Both are keyed as the submission is. It takes the place of any earlier evaluation."""
+    """Put an evaluation in the report, in place of any other. Both maps have submission keys."""
     before, tag, rest = report.read_bytes().partition(evaluation_tag(predicted).encode())
     if not tag:
         raise ErfTfdError(f"{report} is of other videos than the submission beside it")

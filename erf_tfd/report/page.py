@@ -57,7 +57,7 @@ def render(
 
 
 def evaluation_tag(submitted: Iterable[str]) -> str:
-    """It opens the block that `evaluate` fills, and ties it to one list of videos in one order."""
+    """Make the tag of the block that `evaluate` fills, tied to one list of videos in one order."""
     return f'<script type="text/plain" id="evaluation" data-of="{_digest(ascii([*submitted]))}">'
 
 

@@ -19,7 +19,7 @@ MOST_SEGMENTS = 6
 
 
 def add_thumbnails(outcomes: Sequence[Outcome], workers: int | None = None) -> list[Outcome]:
-    """To the likeliest fakes that lack them. Videos that are no longer among those lose theirs."""
+    """Add thumbnails to the likeliest fakes that lack them, and drop those of other videos."""
     chosen = [o for o in most_suspicious(outcomes, MOST_VIDEOS) if o.result.segments]
     waiting = [outcome for outcome in chosen if not outcome.thumbnails]
     kept = {id(outcome): outcome.thumbnails for outcome in chosen}

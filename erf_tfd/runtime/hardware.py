@@ -34,7 +34,7 @@ def share_cores(n_shards: int, workers: int | None = None) -> Iterator[int]:
 
 @contextmanager
 def gpu_lock(device: torch.device) -> Iterator[None]:
-    """A GPU runs one thread's work at a time anyway, and this way holds only that one's memory."""
+    """Let one thread at a time use the GPU, so that it holds only that thread's memory."""
     try:
         with _gpu if device.type == "cuda" else nullcontext():
             yield

@@ -12,7 +12,7 @@ R = TypeVar("R")
 
 
 def results_in_order(submissions: Iterator[Any], n_ahead: int) -> Iterator[Any]:
-    """Take futures that start as they are drawn. A short queue lets an error stop the work soon."""
+    """Yield the results of futures that start as they are drawn, `n_ahead` at a time."""
     pending = deque(islice(submissions, n_ahead))
     while pending:
         result = pending.popleft().result()
@@ -23,7 +23,7 @@ def results_in_order(submissions: Iterator[Any], n_ahead: int) -> Iterator[Any]:
 def map_in_threads(
     work: Callable[[T], R], items: Iterable[T], n_threads: int, stop: Event | None = None
 ) -> Generator[R, None, None]:
-    """`stop` is set at the end, so that work in flight can give up after an error or Ctrl-C."""
+    """Map in order, on threads. It sets `stop` at the end, so work in flight can give up."""
     pool = ThreadPoolExecutor(n_threads)
     try:
         yield from results_in_order((pool.submit(work, item) for item in items), 2 * n_threads)

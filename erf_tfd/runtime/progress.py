@@ -65,7 +65,7 @@ def track(
 
 
 def describe(n_done: int, total: int | None, seconds: float) -> str:
-    """The rate is over all of the work so far, because shards end in bursts."""
+    """Describe progress. The rate is over all of the work so far, because shards end in bursts."""
     parts = [f"{n_done:,} of {total:,}" if total else f"{n_done:,}" if n_done else ""]
     if n_done and seconds:
         rate = n_done / seconds
@@ -76,5 +76,5 @@ def describe(n_done: int, total: int | None, seconds: float) -> str:
 
 
 def escape_controls(text: str) -> str:
-    """A file's name must not be able to move the cursor or start a line."""
+    """Escape control characters, so that a file's name cannot move the cursor or start a line."""
     return text if text.isprintable() else repr(text)

@@ -12,7 +12,7 @@ STATISTICS = ("mean", "low", "median", "best_score", "best_coverage")
 
 
 def statistics(evidence: Evidence, settings: WholeSettings) -> dict[str, float]:
-    """Of the frame scores and the best proposal. None of them grows with a video's length."""
+    """Summarise the frame scores and the best proposal, in ways that do not grow with length."""
     scores = evidence.frame_scores[~np.isnan(evidence.frame_scores)]
     best = evidence.proposals[0]
     coverage = (best[END] - best[START]) * FRAME_RATE_HZ / len(scores)

@@ -7,7 +7,7 @@ NONE = np.empty((0, 3))
 
 
 def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Of spans whose last two columns are start and end. Broadcasts."""
+    """Compute the IoU of spans whose last two columns are start and end. It broadcasts."""
     shared = overlap(a, b)
     union = a[..., -1] - a[..., -2] + b[..., -1] - b[..., -2] - shared
     return shared / np.maximum(union, 1e-12)

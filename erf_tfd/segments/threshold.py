@@ -29,7 +29,7 @@ def require_enough(n_videos: int, rate: float) -> None:
 
 
 def choose_threshold(probabilities: Sequence[float], rate: float) -> Threshold:
-    """A new video is as likely to take any rank among n others, which bounds its chance."""
+    """Choose the threshold by rank: a new video is as likely to take any rank among n others."""
     n_videos = len(probabilities)
     n_above = min(max(0, _n_allowed(n_videos, rate)), n_videos - 1)
     highest_rate = float(betaincinv(n_above + 1, n_videos - n_above, 0.95))

@@ -32,7 +32,7 @@ class Decision(Section):
     def probabilities(
         self, modality: Modality, evidence: Evidence, settings: SegmentSettings
     ) -> tuple[float, float]:
-        """That any of a stream is forged, and that all of it is."""
+        """Compute the probabilities that any of a stream is forged, and that all of it is."""
         signs = measure_signs(evidence, settings)
         probability = float(expit(self.regressions[modality].log_odds(signs)))
         return probability, probability * self.trees[modality].wholly_fake(

@@ -88,7 +88,7 @@ class SignSettings(Section):
 
 
 class WholeSettings(Section):
-    """Of ERF, which proposes a whole stream."""
+    """The settings of ERF, which proposes a whole stream."""
 
     rule_threshold: Share = 0.5
     rule_score_if_real: Share = 0.95

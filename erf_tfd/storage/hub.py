@@ -55,7 +55,7 @@ def locate_pinned(repository: str, names: Sequence[str], revision: str | None) -
 
 
 def pin_file(path: Path, revision: str | None) -> str:
-    """A local file's revision is its digest. Other weights would give other features."""
+    """Return a local file's digest as its revision, and refuse a file that has another."""
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     if revision not in (None, digest):

@@ -19,7 +19,7 @@ class Inventory:
             self._note(folder.fs.find(folder.path, detail=True).values())
 
     def stamp(self, path: UPath, suffix: str | None = None) -> Stamp | None:
-        """Of the file, or of the one beside it with another suffix. None if there is none."""
+        """Get the stamp of the file, or of the one beside it with another suffix, if it exists."""
         if not is_local(path) and not (is_s3(path) and self._lists):
             return read_stamp(path.with_suffix(suffix) if suffix else path)
         # Plain strings, because path objects would take most of a run that has nothing to score.

@@ -37,7 +37,7 @@ def lock_folder(folder: UPath) -> Iterator[Callable[[], None]]:
 
 
 class _Lease:
-    """A bucket has no locks. This is an object that only one can create, and that it rewrites.
+    """A lock for a bucket: an object that only one run can create, and that it rewrites.
 
     Others watch it for a change, so that no two machines' clocks need agree.
     """

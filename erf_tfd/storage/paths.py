@@ -24,7 +24,7 @@ RANDOM_NAME = "[0-9a-f]" * 32
 
 
 class Stamp(NamedTuple):
-    """It changes when a file does."""
+    """A file's size and version, which change when the file does."""
 
     n_bytes: int
     version: str
@@ -86,7 +86,7 @@ def with_read_ahead(path: UPath) -> UPath:
 
 
 def list_folder(folder: UPath, pattern: str) -> list[UPath]:
-    """Not `glob`, which in a bucket takes the folder's own name for a pattern too."""
+    """List the names that match. In a bucket, `glob` takes the folder's name for a pattern too."""
     try:
         paths = folder.fs.ls(folder.path, detail=False)
     except FileNotFoundError:
@@ -96,7 +96,7 @@ def list_folder(folder: UPath, pattern: str) -> list[UPath]:
 
 
 def read_stamp(path: UPath | str) -> Stamp | None:
-    """None if there is no such file. A string is a local path."""
+    """Read a file's stamp, or None if there is no such file. A string is a local path."""
     try:
         if isinstance(path, UPath) and not is_local(path):
             return stamp_of(path.fs.info(path.path))
@@ -153,7 +153,7 @@ def move(path: UPath, target: UPath) -> None:
 
 
 def remove(path: UPath) -> None:
-    """Not `unlink`, which in a bucket takes the name for a pattern."""
+    """Delete a file if it exists. In a bucket, `unlink` takes the name for a pattern."""
     with suppress(FileNotFoundError):
         path.fs.rm_file(path.path)
 

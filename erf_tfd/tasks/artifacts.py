@@ -13,7 +13,7 @@ MOST_FAILURES = 50
 
 
 def publish_artifacts(outcomes: Sequence[Outcome]) -> None:
-    """New means new since the last run that got this far."""
+    """Publish the counts and the newly flagged videos: new since the last run that got this far."""
     new, counts = [outcome for outcome in outcomes if outcome.is_new], Counts.of(outcomes)
     flagged = [outcome for outcome in new if outcome.result.verdict == "fake"]
     failed = [outcome for outcome in new if outcome.error]
@@ -39,5 +39,5 @@ def publish_artifacts(outcomes: Sequence[Outcome]) -> None:
 
 
 def _escape_markdown(text: str) -> str:
-    """Prefect's pages read text as Markdown."""
+    """Escape text, which Prefect's pages would read as Markdown."""
     return re.sub(r"([\\`*\[\]<>|~&]|\b_|_\b)", r"\\\1", " ".join(text.splitlines()))

@@ -92,7 +92,7 @@ def _without_main_script() -> Iterator[None]:
 
 
 def _start_process(watched: Connection, n_threads: int) -> None:
-    """The process ends once its parent lets go of the pipe, as a killed one does too."""
+    """Set a worker process up to end once its parent closes the pipe, or is killed."""
 
     def watch() -> None:
         watched.poll(None)

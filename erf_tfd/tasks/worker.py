@@ -43,7 +43,7 @@ class ModelChoice:
     threshold: float | None = None
 
     def __post_init__(self) -> None:
-        """A Dask worker has another working folder, and its own copy of the shipped model."""
+        """Make the location absolute, since a Dask worker has another working folder."""
         place = None if self.location in (None, "shipped") else locate(self.location)
         object.__setattr__(self, "location", place)
 
@@ -135,7 +135,7 @@ def worker_for(job: Job) -> Worker:
 
 @lru_cache(maxsize=N_RUNS_AT_ONCE)
 def _worker_for(job: Job) -> Worker:
-    """One for each run, so that it sees what other runs have cached since the last."""
+    """Make one worker for each run, so that it sees what other runs have cached since the last."""
     return Worker(job, load_once(job.model, job.model_id))
 
 

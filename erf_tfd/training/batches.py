@@ -33,7 +33,7 @@ class Batch:
         return Batch(features, {m: x.to(device) for m, x in self.segments.items()}, self.n_joined)
 
     def encoded(self, encoders: Mapping[Modality, TrainedEncoder]) -> dict[Modality, Steps]:
-        """From features that are the backbones'."""
+        """Encode a batch whose features are the backbones'."""
         return {m: Steps(encoders[m](*wide), wide.mask) for m, wide in self.features.items()}
 
     def joined(self, features: Mapping[Modality, Steps]) -> dict[Modality, Steps]:
@@ -55,7 +55,7 @@ class Batches:
     dubbed_share: float = 0.0
 
     def plan(self, rng: np.random.Generator) -> list[np.ndarray]:
-        """Clips with the same streams and about the same length go together: less is padding."""
+        """Batch clips with the same streams and about the same length, so that less is padding."""
         n_frames, kinds = self.examples.n_frames, self.examples.kinds
         draws = np.arange(len(kinds)).repeat(np.maximum(1, n_frames // FRAMES_PER_DRAW))
         lengths = np.minimum(n_frames[draws], self.longest_frames)

@@ -39,7 +39,7 @@ class _Stream:
 def fit_decision(
     findings: Sequence[Findings], labels: Sequence[Label], settings: Settings, former: Decision
 ) -> Decision:
-    """Whatever these clips cannot fit stays as it was, but no threshold is below the least."""
+    """Fit the decision. What these clips cannot fit stays, but no threshold is below the least."""
     kept = settings.training.kept_stream
     regressions, trees = dict(former.regressions), dict(former.trees)
     for modality in set(MODALITIES) - {kept}:
@@ -107,7 +107,7 @@ def fit_regression(
 def fit_tree(
     statistics: Sequence[dict[str, float]], wholly_fake: Sequence[bool]
 ) -> erf.Tree | None:
-    """Of forged streams. None if it would not split."""
+    """Fit ERF's tree on forged streams. None if it would not split."""
     if not (n_rarer := min(sum(wholly_fake), len(wholly_fake) - sum(wholly_fake))):
         return None
     inputs = [[row[name] for name in erf.STATISTICS] for row in statistics]

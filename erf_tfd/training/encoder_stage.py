@@ -21,7 +21,7 @@ class EncoderStage(TrainingStage):
         reader: Reader,
         settings: TrainingSettings,
     ) -> None:
-        """The reader gives the output of the encoder's backbone."""
+        """Take a reader that gives the output of the encoder's backbone."""
         super().__init__()
         modality = encoder.modality
         torch.manual_seed(settings.seed)

@@ -32,7 +32,7 @@ class Example:
 
 
 class Examples:
-    """Kept in a nameless temporary file. Memory holds only what planning an epoch needs."""
+    """A list of clips in a temporary file. Memory holds only what planning an epoch needs."""
 
     def __init__(self, examples: Iterable[Example]) -> None:
         self._file, self._lock = TemporaryFile(), Lock()  # noqa: SIM115

@@ -46,7 +46,7 @@ def describe_fault(label: Label, cause: object) -> str:
 
 
 def check_labels(split: Split) -> tuple[Examples, list[str]]:
-    """The sound clips, and what is wrong with each of the others."""
+    """Return the clips whose labels fit their files, and what is wrong with each of the others."""
     faults: list[str] = []
 
     def sound_ones() -> Iterator[Example]:

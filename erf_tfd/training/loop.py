@@ -36,7 +36,7 @@ STEPS_PER_ROW = 500
 
 
 class TrainingStage(nn.Module, ABC):
-    """Its submodules are what is trained."""
+    """One stage of training. Its submodules are what is trained."""
 
     name: str
     batches: Batches
@@ -53,7 +53,7 @@ class TrainingStage(nn.Module, ABC):
     def losses(self, batch: Batch) -> dict[str, Tensor]: ...
 
     def validate(self) -> Metrics:
-        """The epoch with the highest `score` is kept. Without one, the last is."""
+        """Measure an epoch. The one with the highest `score` is kept, or without one the last."""
         return {}
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
@@ -96,7 +96,7 @@ class Loop:
         self._checkpoint = cache / "checkpoints" / f"{digest.hexdigest()[:16]}.pt"
 
     def run(self) -> None:
-        """Leave the stage with the averaged weights of its best epoch."""
+        """Train the stage, and leave it with the averaged weights of its best epoch."""
         stage = self._stage
         self._resume()
         learner = processes.sharing_gradients(stage)

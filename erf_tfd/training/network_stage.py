@@ -32,7 +32,7 @@ class NetworkStage(TrainingStage):
     def __init__(
         self, model: Model, examples: Examples, reader: Reader, validation: Validation
     ) -> None:
-        """The reader gives the encoders' output or, end to end, their backbones'."""
+        """Take a reader that gives the encoders' output or, end to end, their backbones'."""
         super().__init__()
         self._settings = settings = model.settings.training
         learners = model.encoders if settings.end_to_end else {}

@@ -52,7 +52,7 @@ class Optimiser:
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
-        """The module has the averaged weights for a while."""
+        """Give the module the averaged weights for a while."""
         self._swap()
         try:
             yield

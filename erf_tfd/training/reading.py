@@ -34,7 +34,7 @@ class Reader:
         self._extractor = Extractor(encoders.values())
 
     def read(self, example: Example) -> VideoFeatures:
-        """A faulty clip that is to be left out has no streams."""
+        """Read a clip's features. A faulty clip that is to be left out has no streams."""
         [extraction] = self._extractor.extract([example.source], Stopwatch())
         if extraction.error:
             self._faults.report(
@@ -91,7 +91,7 @@ class CacheReader(Reader):
 
 
 class _AdaptingExtractor(Extractor):
-    """A backbone is most of its encoder's cost, and an earlier stage may have cached its output."""
+    """Derives features from a backbone's cached output, which is most of an encoder's cost."""
 
     def __init__(self, encoders: Iterable[Encoder], root: UPath) -> None:
         super().__init__(encoders, root)

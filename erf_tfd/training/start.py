@@ -30,7 +30,7 @@ def from_preset_keeping(name: str, config: UPath | None, folder: UPath, kept: Mo
 
 
 def from_folder(folder: UPath, config: UPath | None, kept: Modality | None = None) -> Model:
-    """The encoders' own stage is skipped unless asked for: it would unsettle the network.
+    """Start from a model. The encoders' stage would unsettle it, so it runs only if asked for.
 
     Nor is a floor under the threshold taken over, since it was chosen for other clips.
     """

@@ -66,7 +66,7 @@ def network_stage(model: Model, dataset: Dataset, cache: UPath) -> NetworkStage:
 def _train_encoder(
     model: Model, encoder: TrainedEncoder, dataset: Dataset, cache: UPath, log: MetricsLog
 ) -> None:
-    """The frozen backbone is most of an encoder's cost, so it runs once for each clip."""
+    """Train an encoder. Its frozen backbone is most of the cost, so it runs once for each clip."""
     settings = model.settings.training
     chosen = dataset.training.having(encoder.modality).at_most(
         settings.encoder_clips, settings.seed

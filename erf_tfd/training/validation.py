@@ -78,7 +78,7 @@ class Validation:
         return [Prediction.of(result, own_format(self.layout)) for result in results]
 
     def measure(self, clips: Sequence[ClipFindings]) -> Metrics:
-        """With `score`: the final score, or the nearest that the protocol and the clips define."""
+        """Measure the clips. `score` is the final score, or the nearest that they define."""
         labels, threshold = [clip.label for clip in clips], self.model.decision.threshold
         metrics = measure(self.predict(clips), labels, PROTOCOLS[self.layout], threshold)
         located = np.mean([value or 0 for name, value in metrics.items() if "@" in name])

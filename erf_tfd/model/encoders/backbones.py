@@ -40,14 +40,14 @@ class SoundBackbone(Encoder):
         return Sound(source)
 
     def evidence(self, window: Block) -> np.ndarray:
-        """Digital silence is no evidence, once it outlasts a gated pause or is all there is."""
+        """Mark the frames with evidence: all but digital silence that is long, or all there is."""
         silent = np.ptp(window.values, axis=1) < SILENCE
         nothing = silent.all() or len(window) < SHORTEST_FRAMES
         return window.present & ~(binary_opening(silent, np.ones(FRAME_RATE_HZ)) | nothing)
 
 
 class Pretrained(Encoder):
-    """Its network is loaded on first use, and is no submodule: it never enters a model folder."""
+    """A pretrained network, loaded on first use. It is no submodule, so it is never saved."""
 
     @abstractmethod
     def load(self) -> nn.Module: ...

@@ -34,7 +34,7 @@ V2022 = Version(2, True, LogMel(1024, (60, 7800), 2**-23, slaney=True), (-9.6602
 
 
 class AudioNTT(nn.Module):
-    """Its layers have the published checkpoints' names."""
+    """BYOL-A's network, with the published checkpoints' names for its layers."""
 
     def __init__(self, version: Version, hidden_width: int) -> None:
         super().__init__()

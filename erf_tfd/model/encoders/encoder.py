@@ -22,7 +22,7 @@ from erf_tfd.settings.section import Section
 
 
 class Encoder(nn.Module, ABC):
-    """Steps lie on the clock: the first is centred half a step after time zero."""
+    """Turns a stream into steps on the clock. The first is centred half a step after time zero."""
 
     settings: Any
     modality: Modality
@@ -93,7 +93,7 @@ class Encoder(nn.Module, ABC):
         return encoded.values.astype(np.float16, copy=False).reshape(-1, self.width)
 
     def fingerprint(self) -> str:
-        """Changes with anything about this encoder that would change its features."""
+        """Hash everything about this encoder that would change its features."""
         return digest(describe(self.settings), self.state_dict())[:16]
 
 
@@ -126,14 +126,14 @@ class TrainedEncoder(Encoder):
         return self._in_windows(self.backbone.transform(decoded, stopwatch), stopwatch)
 
     def adapt(self, wide: Features) -> Features:
-        """Exactly what `extract` would give, from the backbone's cached features."""
+        """Compute exactly what `extract` would give, from the backbone's cached features."""
         by_frame = wide.values.reshape(-1, self.steps_per_frame, self.backbone.width)
         encoded = join(self._in_windows([Block(by_frame, wide.present)], Stopwatch()))
         return replace(wide, values=self._as_steps(encoded))
 
 
 def digest(description: str, weights: Mapping[str, Tensor]) -> str:
-    """A tensor at a time: a copy of all of a large model takes seconds."""
+    """Hash weights a tensor at a time: a copy of all of a large model takes seconds."""
     found = hashlib.sha256(description.encode())
     for name, tensor in sorted(weights.items()):
         found.update(name.encode() + tensor.cpu().numpy().tobytes())

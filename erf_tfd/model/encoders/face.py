@@ -111,7 +111,7 @@ class FaceEncoder(TrainedEncoder):
 
 
 def _flattened(differences: Tensor) -> Tensor:
-    """The faint differences are the telling ones, so the large ones are held within one."""
+    """Squash large differences to within one, since the faint ones are the telling ones."""
     return differences.div_(differences.abs().add_(1))
 
 

@@ -27,7 +27,7 @@ class FaceMaps(PictureBackbone):
 
     @property
     def window_frames(self) -> int:  # type: ignore[override]
-        """It changes no value. Each window makes a GPU wait."""
+        """The frames to encode at once. It changes no value, but each window makes a GPU wait."""
         return max(48, N_FRAMES_AT_ONCE[self.device.type])
 
     def encode(self, values: Tensor, present: Tensor) -> Tensor:
@@ -42,7 +42,7 @@ class FaceMaps(PictureBackbone):
 
 
 def measure(frames: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-    """From RGB bytes [frames, size, size, 3], and near unit size.
+    """Compute the maps, near unit size, from RGB bytes [frames, size, size, 3].
 
     The maps are [frames, size / 8, size / 8, 6], and the brightness [frames, size / 2, size / 2].
     """

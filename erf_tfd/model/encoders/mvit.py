@@ -61,7 +61,7 @@ class MViT(TrainedEncoder):
         self.norm = nn.LayerNorm(self.width, 1e-6)
 
     def forward(self, wide: Tensor, present: Tensor) -> Tensor:
-        """Each clip runs at its own length, so there is no padding to compute or to attend to."""
+        """Encode each clip at its own length, so there is no padding to compute or to attend to."""
         clips = zip(wide, present, strict=True)
         found = [self._encode_clip(pixels[known]) for pixels, known in clips if known.any()]
         return at_present_steps(torch.cat(found), present)

@@ -100,7 +100,7 @@ def _normalises(repository: str, commit: str | None) -> bool:
 
 @contextmanager
 def _quiet_transformers() -> Iterator[None]:
-    """It would report the layers that are left out on purpose as a fault."""
+    """Silence transformers, which would report the layers left out on purpose as a fault."""
     from transformers.utils import logging
 
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

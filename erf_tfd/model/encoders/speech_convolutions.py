@@ -14,7 +14,7 @@ N_STEPS_AT_ONCE = {"cpu": 100, "cuda": 10_000}
 
 
 def fast_convolutions(convolutions: Any) -> nn.Module:
-    """Samples rounded to bf16 are as noisy as 8-bit sound, so the first layer stays in fp32."""
+    """Speed the convolutions up. The first stays in fp32: bf16 samples are as noisy as 8-bit."""
     first, *others = convolutions.conv_layers
     if isinstance(first.layer_norm, nn.GroupNorm):
         return _InRuns(first, others)
@@ -23,7 +23,7 @@ def fast_convolutions(convolutions: Any) -> nn.Module:
 
 
 class _InRuns(nn.Module):
-    """For the base models, whose only norm is the first layer's, over all of time."""
+    """The convolutions in short runs, for base models, whose only norm is the first layer's."""
 
     def __init__(self, first: Any, others: list[Any]) -> None:
         super().__init__()
@@ -97,7 +97,7 @@ class _ByWinograd(_AsProduct):
 
 
 def _powers(n_terms: int) -> Tensor:
-    """It evaluates a polynomial at 0, 1, -1, 2 and infinity."""
+    """Build the matrix that evaluates a polynomial at 0, 1, -1, 2 and infinity."""
     finite = torch.vander(torch.tensor([0.0, 1, -1, 2]), n_terms, increasing=True)
     return torch.cat([finite, torch.eye(n_terms)[-1:]]).double()
 

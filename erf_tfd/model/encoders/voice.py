@@ -53,7 +53,7 @@ def envelope_of(power: Tensor) -> Tensor:
 
 
 def _levels(power: Tensor) -> Tensor:
-    """The top bands are given against those below, which leaves only the shape of the edge."""
+    """Measure the bands' levels. The top ones are relative, which leaves the shape of the edge."""
     top = _means(power, TOP_BANDS_HZ).log()
     broad = _means(power, LOW_BANDS_HZ + VOICE_BANDS_HZ).log() / 4
     return torch.cat([broad, (top[:, 1:] - top[:, :1]) / 2, top.diff(dim=1)], dim=1)
@@ -91,7 +91,7 @@ def _pulses(spectrum: Tensor, envelope: Tensor, window: Tensor) -> Tensor:
 @cache
 @torch.inference_mode(False)
 def band_masks(bands: Bands, device: torch.device) -> Tensor:
-    """[bands, bins]"""
+    """Mark the bins of each band, as [bands, bins]."""
     hertz = torch.fft.rfftfreq(N_FFT, 1 / SAMPLE_RATE_HZ, device=device)
     return torch.stack([(low <= hertz) & (hertz < high) for low, high in bands]).float()
 
