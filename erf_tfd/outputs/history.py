@@ -53,6 +53,8 @@ class History:
         sources = identify([videos[index].source for index in doubted], memo)
         listed = {printable(video.source.path) for video in videos}
         twins = {(e.origin.scorer, e.content): e for e in self._entries if not e.error}
+        # A file that moved along with its copies keeps its own date, by its name.
+        namesakes = {(e.origin.scorer, e.content, e.name): e for e in self._entries if not e.error}
         for (index, old), source in zip(doubted.items(), sources, strict=True):
             found[index] = video = replace(videos[index], source=source)
             wanted = scoring_key(source, model_id), source.content
@@ -61,9 +63,9 @@ class History:
                 found[index] = old.outcome(video)
             elif source.digest and last and (last.origin.scorer, last.content) == wanted:
                 found[index] = last.outcome(video)
-            elif source.digest and (twin := twins.get(wanted)):
-                is_new = twin.is_new or bool(last) or twin.path in listed
-                found[index] = replace(twin.outcome(video), is_new=is_new)
+            elif source.digest and (twin := namesakes.get((*wanted, video.name), twins.get(wanted))):
+                has_moved = not last and twin.path not in listed
+                found[index] = twin.outcome(video) if has_moved else twin.outcome(video).as_copy()
         return found
 
     def unlisted(self, outcomes: Sequence[Outcome]) -> list[Outcome]:

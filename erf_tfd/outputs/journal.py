@@ -90,7 +90,7 @@ class JournalEntry:
         return Outcome(video, self.result, self.error, False, *rest)
 
     def as_removed(self, video: Video) -> Outcome:
-        return replace(self.outcome(video), removed=self.origin)
+        return replace(self.outcome(video), removed=self.origin, is_new=False)
 
 
 class Journal:

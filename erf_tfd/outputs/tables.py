@@ -3,8 +3,8 @@
 import heapq
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from datetime import datetime
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 import pandas as pd
@@ -28,7 +28,8 @@ RESULTS_SCHEMA = pa.schema(
         *((name, pa.float64()) for name in RESULT_FIGURES),
         ("n_segments", pa.int64()),
         ("notes", pa.string()),
-        ("removed", pa.bool_()),
+        *((name, pa.bool_()) for name in ("removed", "new")),
+        ("duplicate_of", pa.string()),
     ],
     FORMAT_METADATA,
 )
@@ -73,10 +74,24 @@ class Outcome:
     removed: Origin | None = None
     """Set for an earlier run's result whose video is no longer there, or no longer an input."""
 
+    def as_copy(self) -> "Outcome":
+        """Date it now, as the result of a further file, which so comes after its original."""
+        return replace(self, extracted=False, finished_at=datetime.now(UTC), is_new=True)
+
 
 def most_suspicious(outcomes: Sequence[Outcome], n_most: int) -> list[Outcome]:
     scored = (outcome for outcome in outcomes if outcome.result.fake_probability is not None)
     return heapq.nlargest(n_most, scored, key=lambda outcome: outcome.result.fake_probability or 0)
+
+
+def find_duplicates(outcomes: Sequence[Outcome]) -> list[str | None]:
+    """Give each video's `duplicate_of`: the name of the first that came with the same content."""
+    first: dict[object, Outcome] = {}
+    for outcome in sorted(outcomes, key=lambda outcome: outcome.finished_at):
+        if outcome.video.source.digest and not outcome.removed:
+            first.setdefault(outcome.video.source.content, outcome)
+    originals = (o if o.removed else first.get(o.video.source.content, o) for o in outcomes)
+    return [None if a is b else a.video.name for a, b in zip(originals, outcomes, strict=True)]
 
 
 def results_table(outcomes: Sequence[Outcome], model_id: str) -> pa.Table:
@@ -90,8 +105,10 @@ def results_table(outcomes: Sequence[Outcome], model_id: str) -> pa.Table:
             "error": outcome.error,
             **outcome.result.to_dict(),
             "removed": bool(outcome.removed),
+            "new": outcome.is_new,
+            "duplicate_of": original,
         }
-        for outcome in outcomes
+        for outcome, original in zip(outcomes, find_duplicates(outcomes), strict=True)
     ]
     return pa.Table.from_pylist(rows, RESULTS_SCHEMA)
 
