@@ -1,4 +1,4 @@
-"""Users' own labels: a table with a row for each forged segment, and one for each genuine file."""
+"""Users' own labels: a table with a row for each forged segment, or one for a whole file."""
 
 import math
 import re
@@ -6,16 +6,17 @@ from typing import Any
 
 from upath import UPath
 
-from erf_tfd.core.clock import MODALITIES, Modality
-from erf_tfd.datasets.labels import Label, parse_label
+from erf_tfd.core.clock import MODALITIES
+from erf_tfd.datasets.labels import ForgedStream, Label, parse_label
 from erf_tfd.datasets.lists import FILE_COLUMNS, Row, read_table, tidy_name
 from erf_tfd.errors import UsageError
 
 COLUMNS = ("file", "modality", "start", "end")
-FORGED: dict[str, tuple[Modality, ...]] = {
+FORGED: dict[str, tuple[ForgedStream, ...]] = {
     **dict.fromkeys(("audio", "sound"), ("audio",)),
     **dict.fromkeys(("visual", "video", "picture"), ("visual",)),
     "both": MODALITIES,
+    "any": ("any",),
     **dict.fromkeys(("", "none", "real", "genuine"), ()),
 }
 SPLITS = {"": "train", "train": "train", "test": "test"} | dict.fromkeys(
@@ -46,13 +47,17 @@ def _label(file: str, rows: list[Row]) -> Label:
     }
     record["original"] = next(iter(record.get("original", ())), None)
     record |= {f"{modality}_fake_segments": [] for modality in MODALITIES}
+    untimed: set[ForgedStream] = set()
     for row in rows:
         modalities = _choose(row, "modality", FORGED)
         if _choose(row, "split", SPLITS) != _choose(first, "split", SPLITS):
             raise UsageError(f"{row.place} puts {file} in a second split")
         if bool(modalities) != bool(_choose(first, "modality", FORGED)):
             raise UsageError(f"{row.place}: {file} is listed both as genuine and as forged")
-        if not modalities and (row.cells["start"] or row.cells["end"]):
+        if not (row.cells["start"] or row.cells["end"]):
+            untimed.update(modalities)
+            continue
+        if modalities in ((), ("any",)):
             raise UsageError(f"{row.place} has times, so its modality is audio, visual or both")
         for modality in modalities:
             span = _seconds(row, "start"), _seconds(row, "end")
@@ -60,6 +65,10 @@ def _label(file: str, rows: list[Row]) -> Label:
                 raise UsageError(f"{row.place}: {file}'s segment must end after it starts")
             if span not in (spans := record[f"{modality}_fake_segments"]):
                 spans.append(span)
+    # The row that says the most holds, as when a reviewer marks a video and then its segment.
+    timed = {modality for modality in MODALITIES if record[f"{modality}_fake_segments"]}
+    named = untimed - timed - {"any"}
+    record["untimed"] = sorted(named if named or timed else untimed)
     record |= {"file": file, "split": _choose(first, "split", SPLITS)}
     return parse_label(record, first.place)
 

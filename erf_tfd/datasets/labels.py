@@ -4,7 +4,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from itertools import chain, product
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import ijson
 from pydantic import AfterValidator, BaseModel, FiniteFloat, ValidationError, model_validator
@@ -69,6 +69,7 @@ def _forwards(span: Span) -> Span:
 
 LabelledSpan = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_forwards)]
 Name = Annotated[str, AfterValidator(tidy_name)]
+ForgedStream = Literal[Modality, "any"]
 
 
 class Label(BaseModel, frozen=True, extra="allow"):
@@ -85,6 +86,8 @@ class Label(BaseModel, frozen=True, extra="allow"):
     """The truth for evaluation. DDL-AV lists the sound's, then the picture's, overlaps unmerged."""
     fake_periods: list[LabelledSpan] | None = None
     """LAV-DF's name for it."""
+    untimed: tuple[ForgedStream, ...] = ()
+    """The streams that are forged at times which the label does not give."""
 
     @model_validator(mode="before")
     @classmethod
@@ -112,7 +115,13 @@ class Label(BaseModel, frozen=True, extra="allow"):
     @property
     def is_fake(self) -> bool:
         named_fake = self.modify_type is not None and FORGED_STREAMS.get(self.modify_type) != ()
-        return bool(self.fake_segments) or named_fake
+        return bool(self.fake_segments or self.untimed) or named_fake
+
+    def is_forged(self, modality: Modality) -> bool | None:
+        """Tell whether a stream is forged. None if the label says only that some stream is."""
+        if self.segments(modality) or modality in self.untimed:
+            return True
+        return None if "any" in self.untimed else False
 
     def segments(self, modality: Modality) -> list[Span]:
         return self.audio_fake_segments if modality == "audio" else self.visual_fake_segments

@@ -60,7 +60,7 @@ def _groups(label: Label, by: str) -> list[str]:
     if by in ("modality", "length") and not label.is_fake:
         return ["genuine"]
     if by == "modality":
-        return ["+".join(m for m in MODALITIES if label.segments(m)) or "unstated"]
+        return ["+".join(m for m in MODALITIES if label.is_forged(m)) or "unstated"]
     if by == "length":
         longest = max((round(end - start, 6) for start, end in label.fake_segments), default=None)
         if longest is None:

@@ -41,7 +41,8 @@ def _localization(
 ) -> Metrics:
     weights = {f"ap@{level}": weight for level, weight in protocol.ap_weights.items()}
     weights |= {f"ar@{n}": weight for n, weight in protocol.ar_weights.items()}
-    n_true = sum(len(label.fake_segments) for label in labels)
+    # A right proposal would count as wrong where the label lacks a forgery's times.
+    n_true = sum(len(label.fake_segments) for label in labels if not label.untimed)
     if not n_true:
         return dict.fromkeys([*weights, "localization"] if protocol.has_localization else weights)
 
@@ -49,7 +50,7 @@ def _localization(
     levels = np.array(list(protocol.ap_weights))
     scores, hits, recalled = [], [], np.zeros(len(protocol.ar_weights))
     for prediction, label in zip(predictions, labels, strict=True):
-        if not (label.is_fake or protocol.official_quirks):
+        if label.untimed or not (label.is_fake or protocol.official_quirks):
             continue
         truth = np.array(label.fake_segments).reshape(-1, 1, 2)
         overlaps = iou(truth, prediction.proposals) - margin  # [true segments, proposals]

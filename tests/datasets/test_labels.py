@@ -59,6 +59,9 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
         (CLEAN.replace("both", "lips"), "line 3: the modality 'lips' is none of"),
         (CLEAN.replace("b.mp4", '"b.mp4'), "line 4 has a misplaced quotation mark"),
         (CLEAN.replace("b.mp4,,,", "b.mp4,,1,2"), "line 4 has times"),
+        (CLEAN.replace("b.mp4,,,", "b.mp4,any,1,2"), "line 4 has times"),
+        (CLEAN.replace("b.mp4,,,", "b.mp4,audio,1,"), "line 4: the end should be seconds"),
+        (CLEAN + "b.mp4,any,,", "line 5: b.mp4 is listed both as genuine and as forged"),
         (CLEAN.replace("b.mp4,,,", ",audio,1,2"), "line 4 names no file"),
         (CLEAN + "b.mp4,audio,1,2", "line 5: b.mp4 is listed both as genuine and as forged"),
         ("file,modality,start,end,split\na,,,,train\na,,,,dev", "line 3 puts a in a second split"),
@@ -67,6 +70,26 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
 def test_a_faulty_table_gets_its_cause_and_line(tmp_path, content, message):
     with pytest.raises(UsageError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("rows", "untimed", "forged"),
+    [
+        (["any,,"], ("any",), [None, None]),
+        (["audio,,"], ("audio",), [True, False]),
+        (["both,,"], ("audio", "visual"), [True, True]),
+        (["any,,", "visual,,"], ("visual",), [False, True]),
+        (["any,,", "audio,1,2"], (), [True, False]),
+        (["both,,", "audio,1,2"], ("visual",), [True, True]),
+    ],
+)
+def test_a_row_may_say_only_that_a_file_is_forged(tmp_path, rows, untimed, forged):
+    table = UPath(tmp_path / "a.csv")
+    table.write_text("file,modality,start,end\n" + "".join(f"a.mp4,{row}\n" for row in rows))
+    [label] = read_label_table(table)
+    assert label.untimed == untimed
+    assert [label.is_forged("audio"), label.is_forged("visual")] == forged
+    assert labelled_fakes(table) == {table.with_name("a.mp4")}
 
 
 def test_a_path_on_another_machines_drive_is_explained(tmp_path):

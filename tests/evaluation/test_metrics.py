@@ -79,6 +79,20 @@ def test_a_worked_case_with_overlapping_sound_and_picture_segments():
     assert measure(predictions, labels, PROTOCOLS["av1m"], 0.5)["ap@0.5"] == pytest.approx(1 / 2)
 
 
+@pytest.mark.parametrize("protocol", PROTOCOLS.values())
+def test_a_fake_with_no_times_counts_in_auc_and_not_in_localization(protocol):
+    labels = [Label(file="a", fake_segments=[(1, 2), (3, 4)]), Label(file="b", modify_type="real")]
+    predictions = [
+        Prediction(0.8, np.array([[0.7, 1, 2], [0.6, 3, 4]])),
+        Prediction(0.6, np.empty((0, 3))),
+    ]
+    timed = measure(predictions, labels, protocol, 0.5)
+    labels.append(Label(file="c", fake_segments=[], untimed=["any"]))
+    mixed = measure([*predictions, Prediction(0.1, np.array([[0.9, 0, 1]]))], labels, protocol, 0.5)
+    assert (timed["auc"], mixed["auc"]) == (1, 0.5)
+    assert mixed["ap@0.5"] == timed["ap@0.5"] > 0
+
+
 def test_figures_that_the_videos_do_not_define_are_none():
     metrics = measure(
         [Prediction(0.1, np.empty((0, 3)))],
