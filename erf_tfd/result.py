@@ -60,6 +60,8 @@ class Result:
     """For DDL-AV: both streams' ranked lists joined, with rows of (score, start, end)."""
     merged_proposals: np.ndarray = field(default_factory=lambda: np.empty((0, 3)), repr=False)
     """For the benchmarks that list a span once when both streams are forged in it."""
+    candidates: tuple[Segment, ...] = field(default=(), repr=False)
+    """The best stretch of each stream that was not flagged. It is no finding."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return its columns of the results table."""

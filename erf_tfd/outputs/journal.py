@@ -55,6 +55,8 @@ SCHEMA = pa.schema(
         *((name, pa.string()) for name in ("scorer", "model_id", "source", "name")),
         *((name, pa.string()) for name in ("digest", "sidecar_digest")),
         ("n_bytes", pa.int64()),
+        ("previews", pa.list_(pa.binary())),
+        ("candidates", pa.list_(pa.struct(SEGMENTS_SCHEMA.remove(0)))),
     ],
     {"erf_tfd.journal_format": "2"},
 )
@@ -76,6 +78,7 @@ class JournalEntry:
     is_new: bool
     timeline: tuple[str, ...]
     thumbnails: tuple[bytes, ...]
+    previews: tuple[bytes, ...]
 
     @property
     def name(self) -> str:
@@ -87,10 +90,10 @@ class JournalEntry:
             source = replace(video.source, digest=digest, sidecar_digest=sidecar_digest)
             video = replace(video, source=source)
         rest = (self.finished_at, self.retry, self.is_new, self.timeline, self.thumbnails)
-        return Outcome(video, self.result, self.error, False, *rest)
+        return Outcome(video, self.result, self.error, False, *rest, self.previews)
 
     def as_removed(self, video: Video) -> Outcome:
-        return replace(self.outcome(video), removed=self.origin, is_new=False)
+        return replace(self.outcome(video), removed=self.origin, is_new=False, previews=())
 
 
 class Journal:
@@ -147,6 +150,7 @@ class Journal:
         row |= {"source": printable(source.path)}
         row |= {"digest": source.digest, "sidecar_digest": source.sidecar_digest}
         row["segments"] = [asdict(segment) for segment in result.segments]
+        row["candidates"] = [asdict(segment) for segment in result.candidates]
         return row | {name: getattr(result, name).ravel() for name in PROPOSAL_COLUMNS}
 
 
@@ -200,10 +204,11 @@ def _entry(row: dict[str, Any], is_new: bool) -> JournalEntry:
     result = Result(
         **{name: row[name] for name in ("verdict", *RESULT_FIGURES, *PROPOSAL_COLUMNS)},
         segments=tuple(Segment(**segment) for segment in row["segments"]),
+        candidates=tuple(Segment(**segment) for segment in row.get("candidates", ())),
         notes=tuple(row["notes"]),
     )
     kept = {name: row[name] for name in ("error", "finished_at", "retry")}
-    kept |= {name: tuple(row[name]) for name in ("timeline", "thumbnails")}
+    kept |= {name: tuple(row.get(name, ())) for name in ("timeline", "thumbnails", "previews")}
     origin = Origin._make(map(row.get, Origin._fields))
     content = row.get("digest"), row.get("sidecar_digest")
     return JournalEntry(origin, row.get("source"), content, result, is_new=is_new, **kept)

@@ -71,6 +71,8 @@ class Outcome:
     """The frame scores, as the report draws them."""
     thumbnails: tuple[bytes, ...] = ()
     """Once they are made, a JPEG or no bytes for each segment."""
+    previews: tuple[bytes, ...] = ()
+    """Once they are made, a short MP4 or no bytes for each segment."""
     removed: Origin | None = None
     """Set for an earlier run's result whose video is no longer there, or no longer an input."""
 

@@ -40,6 +40,7 @@ def aggregate(
 
     by_tree = settings.erf == "tree"
     probabilities, wholes, segments, candidates, n_suspects = {}, {}, [], [], 0
+    unflagged = []
     for modality, evidence in findings.evidence.items():
         scores = evidence.proposals[:, SCORE]
         shown = scores >= min(settings.least_shown_score, scores[0])
@@ -54,6 +55,9 @@ def aggregate(
         if probabilities[modality] > decision.threshold:
             rows = whole if whole[0, SCORE] > settings.whole.shown_probability else suspects
             segments += [Segment(modality, a, b, score) for score, a, b in rows.tolist()]
+        else:
+            score, start, end = suspects[0].tolist()
+            unflagged.append(Segment(modality, start, end, score))
         candidates.append(deduplicated(ranked(evidence.proposals, whole if by_tree else NONE)))
         n_suspects += len(suspects)
 
@@ -77,6 +81,7 @@ def aggregate(
         visual_probability=probabilities.get("visual"),
         fully_fake_probability=max(wholes.values(), default=None),
         segments=tuple(sorted(segments, key=lambda segment: segment.start_seconds)),
+        candidates=tuple(unflagged),
         proposals=joined,
         merged_proposals=merged,
     )

@@ -39,6 +39,12 @@ def judge(settings, frame_score=0.1, n_frames=100, **proposals):
     )
 
 
+def test_a_stream_that_is_not_flagged_keeps_its_best_stretch_apart_from_the_segments():
+    result = judge(TREE, audio=[[0.2, 1.0, 2.0], [0.1, 3.0, 3.5]], visual=[[0.9, 0.5, 1.0]])
+    assert result.segments == (Segment("visual", 0.5, 1.0, 0.9),)
+    assert result.candidates == (Segment("audio", 1.0, 2.0, 0.2),)
+
+
 def test_overlapping_sound_and_picture_segments_both_stay():
     result = judge(TREE, audio=[[0.9, 1.0, 2.0], [0.7, 1.1, 2.0]], visual=[[0.8, 1.04, 2.0]])
     assert result.segments == (Segment("audio", 1.0, 2.0, 0.9), Segment("visual", 1.04, 2.0, 0.8))
