@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES, STREAM_NAMES, Modality
+from erf_tfd.core.tracks import Track
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,6 +29,17 @@ class Segment:
     start_seconds: float
     end_seconds: float
     score: float
+    track: int | None = None
+    """The number of its sound track or its face, from 1. None if the file has no other."""
+    channels: tuple[int, ...] = ()
+    """Its channels, from 1, if the sound's channels were examined apart."""
+    box: tuple[float, ...] | None = None
+    """A followed face's left, top, right and bottom at its middle, in shares of the picture."""
+
+    @property
+    def track_name(self) -> str:
+        """Such as "track 2, channel 1" or "face 2". Empty if the file has no other."""
+        return Track(self.track, self.channels).name(self.modality)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +90,13 @@ class Result:
 
     def segments_to_frame(self) -> pd.DataFrame:
         """A row for each segment."""
-        types = {"modality": str, "start_seconds": float, "end_seconds": float, "score": float}
+        types: dict[str, Any] = {
+            "modality": str,
+            "start_seconds": float,
+            "end_seconds": float,
+            "score": float,
+        }
+        types |= {"track": "Int32", "channels": object, "box": object}
         return pd.DataFrame(map(asdict, self.segments), columns=[*types]).astype(types)
 
     def plot(self) -> "Figure":

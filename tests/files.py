@@ -97,3 +97,16 @@ def keeping_the_date(path):
     yield
     os.utime(str(path), ns=(before.st_atime_ns, before.st_mtime_ns))
     assert path.stat().st_size == before.st_size
+
+
+def write_tracks(path, *tracks, codec="pcm_f32le"):
+    """Write each of [samples] or [samples, channels], at 16 kHz, as a sound track of one file."""
+    tracks = [np.reshape(samples, (len(samples), -1)).astype("f4") for samples in tracks]
+    layouts = [{1: "mono", 2: "stereo", 6: "5.1"}[samples.shape[1]] for samples in tracks]
+    with av.open(str(path), "w") as container:
+        streams = [container.add_stream(codec, 16_000, layout=layout) for layout in layouts]
+        for stream, samples, layout in zip(streams, tracks, layouts, strict=True):
+            frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), format="flt", layout=layout)
+            frame.sample_rate, frame.time_base, frame.pts = 16_000, Fraction(1, 16_000), 0
+            container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path

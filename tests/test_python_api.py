@@ -45,7 +45,7 @@ def test_a_result_becomes_tables():
     result = make_result(0.75, [("audio", 0.4, 0.8)])
     [row] = result.to_frame().itertuples()
     assert (row.verdict, row.fake_probability, row.n_segments) == ("fake", 0.75, 1)
-    assert result.segments_to_frame().values.tolist() == [["audio", 0.4, 0.8, 0.9]]
+    assert result.segments_to_frame().values[:, :4].tolist() == [["audio", 0.4, 0.8, 0.9]]
     assert result.frame_scores.to_frame().audio.idxmax() == 0.4
     assert Result().segments_to_frame().dtypes.equals(result.segments_to_frame().dtypes)
     assert np.isnan(Result().to_frame().fake_probability[0])

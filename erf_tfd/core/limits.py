@@ -6,6 +6,8 @@ from erf_tfd.errors import MediaError, UsageError
 
 LONGEST_SECONDS = 12 * 3600
 MOST_PIXELS = 8192 * 8192
+MOST_TRACKS = 32
+"""Of sound tracks, and of faces on show at once. Any more are noted, and not examined."""
 LARGEST_TABLE_BYTES = 256 * 10**6
 """Of a list or a CSV file, which is read whole."""
 LARGEST_JSON_BYTES = 4 * 10**9

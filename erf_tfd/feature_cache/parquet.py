@@ -1,7 +1,8 @@
 """The Parquet format: one row for each stream of each video."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -10,24 +11,34 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from erf_tfd.core.features import Features
+from erf_tfd.core.tracks import Track
 from erf_tfd.storage.paths import RANDOM_NAME, Stamp, list_folder, write_atomically
 
 FORMAT_METADATA = {b"erf_tfd.feature_format": b"1"}
 KEYS_METADATA = b"erf_tfd.keys"
 """The key column again, so that the footer alone says what a shard holds."""
+TRACK_COLUMNS = [
+    ("end_seconds", pa.float64()),
+    ("damaged", pa.bool_()),
+    ("present", pa.large_list(pa.bool_())),
+    ("width", pa.int32()),
+    ("features", pa.large_list(pa.float16())),
+    ("track", pa.int32()),
+    ("channels", pa.list_(pa.int32())),
+    ("boxes", pa.large_list(pa.float32())),
+]
 SCHEMA = pa.schema(
     [
         ("key", pa.string()),
         ("source", pa.string()),
         ("source_bytes", pa.int64()),
         ("source_version", pa.string()),
-        ("end_seconds", pa.float64()),
-        ("damaged", pa.bool_()),
-        ("present", pa.large_list(pa.bool_())),
-        ("width", pa.int32()),
-        ("features", pa.large_list(pa.float16())),
+        *TRACK_COLUMNS,
+        ("others", pa.list_(pa.struct(TRACK_COLUMNS))),
+        ("notes", pa.list_(pa.string())),
     ]
 )
+VERSION_1_COLUMNS = SCHEMA.names[: SCHEMA.names.index("track")]
 UNREADABLE = (pa.ArrowException, OSError, ValueError, LookupError)
 """What a damaged or vanished shard raises. Its entries are then simply extracted again."""
 
@@ -56,15 +67,27 @@ def write_shard(folder: UPath, entries: Sequence[CacheEntry]) -> UPath:
             "source": entry.heading.source,
             "source_bytes": entry.heading.stamp.n_bytes,
             "source_version": entry.heading.stamp.version,
-            "end_seconds": entry.features.end_seconds,
-            "damaged": entry.features.damaged,
-            "present": entry.features.present,
-            "width": entry.features.values.shape[1],
-            "features": entry.features.values.ravel(),
+            **_track_columns(entry.features),
+            "others": [*map(_track_columns, entry.features.others)],
+            "notes": entry.features.notes,
         }
         for entry in entries
     ]
     return _write(folder, pa.Table.from_pylist(rows, SCHEMA))
+
+
+def _track_columns(features: Features) -> dict[str, Any]:
+    track = features.track
+    return {
+        "end_seconds": features.end_seconds,
+        "damaged": features.damaged,
+        "present": features.present,
+        "width": features.values.shape[1],
+        "features": features.values.ravel(),
+        "track": track.number,
+        "channels": track.channels,
+        "boxes": None if track.boxes is None else track.boxes.ravel(),
+    }
 
 
 def copy_rows(path: UPath, rows: Sequence[int]) -> None:
@@ -104,15 +127,23 @@ def read_row(path: UPath, number: int, key: str) -> Features:
     with path.open("rb") as file:
         shard = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
         row = shard.read_row_group(number, use_threads=False)
-    if row.schema.names != SCHEMA.names or row["key"].to_pylist() != [key]:
+    if row.schema.names not in (SCHEMA.names, VERSION_1_COLUMNS) or row["key"].to_pylist() != [key]:
         raise pa.ArrowInvalid("the footer, which has no checksum, is damaged")
-    values, present = (np.array(row[name][0].values) for name in ("features", "present"))
-    return Features(
-        values.reshape(-1, row["width"][0].as_py()),
-        present,
-        row["end_seconds"][0].as_py(),
-        row["damaged"][0].as_py(),
-    )
+    cells = {name: row[name][0] for name in row.schema.names}
+    if "others" not in cells:
+        return _read_track(cells)
+    others, notes = tuple(map(_read_track, cells["others"])), tuple(cells["notes"].as_py())
+    return replace(_read_track(cells), others=others, notes=notes)
+
+
+def _read_track(cells: Mapping[str, Any]) -> Features:
+    values, present = (np.array(cells[name].values) for name in ("features", "present"))
+    track = Track()
+    if "track" in cells:
+        boxes = np.array(cells["boxes"].values).reshape(-1, 4) if cells["boxes"].is_valid else None
+        track = Track(cells["track"].as_py(), tuple(cells["channels"].as_py()), boxes)
+    facts = cells["end_seconds"].as_py(), cells["damaged"].as_py(), track
+    return Features(values.reshape(-1, cells["width"].as_py()), present, *facts)
 
 
 def _open(content: bytes) -> pq.ParquetFile:

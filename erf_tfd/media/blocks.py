@@ -8,6 +8,7 @@ import numpy as np
 
 from erf_tfd.core.clock import FRAME_RATE_HZ
 from erf_tfd.core.limits import check_seconds
+from erf_tfd.core.tracks import Track
 from erf_tfd.errors import ErfTfdError, decode_error
 
 
@@ -33,6 +34,10 @@ class Stream(ABC):
         self.end_seconds = 0.0
         self.damaged = False
         self.cost_seconds = 0.0
+        self.track = Track()
+        self.others: list[Track] = []
+        """The further tracks that it has found, each to be read by a stream of its own."""
+        self.notes: list[str] = []
 
     def __iter__(self) -> Iterator[Block]:
         try:

@@ -17,13 +17,16 @@ class Header:
     modalities: tuple[Modality, ...]
     seconds: float
     """Zero if none is stated. It may be wrong."""
+    n_sound_tracks: int
 
 
 def read_header(source: Source) -> Header:
     with open_container(source.path) as container:
         streams = (source.sidecar or sound_stream(container), picture_stream(container))
         modalities = tuple(m for m, stream in zip(MODALITIES, streams, strict=True) if stream)
-        return Header(modalities, (container.duration or 0) / av.time_base)
+        return Header(
+            modalities, (container.duration or 0) / av.time_base, len(container.streams.audio)
+        )
 
 
 def decoded_seconds(source: Source) -> float:

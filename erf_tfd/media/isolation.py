@@ -40,12 +40,12 @@ _idle: list["_Process"] = []
 
 
 def decode_in_subprocess(stream: Stream, stop: Event | None = None) -> Iterator[Block]:
-    """Yield the stream's blocks, and then set its length, its damage and its cost."""
+    """Yield the stream's blocks, and then set what reading it has found, such as its length."""
     for item in iterate_in_subprocess(_messages, stream, stop=stop):
         if isinstance(item, Block):
             yield item
         else:
-            stream.end_seconds, stream.damaged, stream.cost_seconds = item
+            vars(stream).update(item)
 
 
 def call_in_subprocess(function: Callable[..., T], *arguments: Any) -> T:
@@ -77,10 +77,11 @@ def iterate_in_subprocess(
         raise reply
 
 
-def _messages(stream: Stream) -> Iterator[Block | tuple[float, bool, float]]:
+def _messages(stream: Stream) -> Iterator[Block | dict[str, Any]]:
     started = time.process_time()
     yield from (block for block, _ in windows(stream, FRAMES_PER_MESSAGE, 0))
-    yield stream.end_seconds, stream.damaged, time.process_time() - started
+    stream.cost_seconds = time.process_time() - started
+    yield {name: value for name, value in vars(stream).items() if not name.startswith("_")}
 
 
 def _once(function: Callable[..., T], *arguments: Any) -> Iterator[T]:

@@ -1,15 +1,20 @@
 """A file's sound as 16 kHz mono samples, placed by their timestamps."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import av
 import numpy as np
 import soundfile
+from av.container import InputContainer
 from upath import UPath
 
 from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.core.limits import MOST_TRACKS
+from erf_tfd.core.tracks import Track
 from erf_tfd.errors import MediaError
 from erf_tfd.media.blocks import Block, Stream
+from erf_tfd.media.channels import ChannelMeter
 from erf_tfd.media.container import open_file, open_to_decode, sound_stream
 from erf_tfd.media.source import Source
 from erf_tfd.media.timestamps import TimedFrame, timed_frames
@@ -20,11 +25,15 @@ LOUDEST_SAMPLE = 1e6
 """Floating-point sound may be scaled as integers are. Anything beyond that is garbage."""
 BLOCK_SAMPLES = 2 * SAMPLE_RATE_HZ
 
+Mixer = Callable[[np.ndarray, int, Sequence[int]], np.ndarray]
+"""Makes mono of [samples, channels], given their rate and the columns that hold only bass."""
+
 
 class Sound(Stream):
     def __init__(self, source: Source) -> None:
         super().__init__()
-        self._source = source
+        self._source, self._meter = source, ChannelMeter()
+        self.track = source.track or Track()
 
     def _blocks(self) -> Iterator[Block]:
         waiting: list[np.ndarray] = []
@@ -45,7 +54,7 @@ class Sound(Stream):
     def _timeline(self) -> Iterator[np.ndarray]:
         """Yield every sample from time zero, with NaN where the stream has none."""
         n_done = 0
-        for position, samples in _resample(self._frames()):
+        for position, samples in _resample(self._frames(), self._to_mono):
             while n_done < position:
                 n_missing = min(position - n_done, BLOCK_SAMPLES)
                 n_done += n_missing
@@ -57,16 +66,42 @@ class Sound(Stream):
             n_done += len(samples)
             yield samples
         self.end_seconds = n_done / SAMPLE_RATE_HZ
+        if self._source.track and not n_done:
+            raise MediaError("it holds no sound that can be decoded")
+        self.others += [replace(self.track, channels=group) for group in self._meter.groups()]
+
+    def _to_mono(self, samples: np.ndarray, rate_hz: int, bass: Sequence[int]) -> np.ndarray:
+        if not (channels := self.track.channels):
+            self._meter.add(samples, rate_hz, bass)
+        elif max(channels) <= samples.shape[1]:  # A broadcast may change its layout.
+            samples = samples[:, [channel - 1 for channel in channels]]
+        return _mix(samples)
 
     def _frames(self) -> Iterator[TimedFrame]:
         if self._source.sidecar:
-            yield from _sidecar_frames(self._source.sidecar)
+            yield from _sidecar_frames(self._source.sidecar, self._to_mono)
             return
         with open_to_decode(self._source.path) as container:
-            if stream := sound_stream(container):
+            if stream := self._choose(container):
                 for timed in timed_frames(container, stream):
                     self.damaged |= timed.after_damage
                     yield timed
+
+    def _choose(self, container: InputContainer) -> av.AudioStream | None:
+        """Choose the track that was asked for. Or choose the main one, and list the others."""
+        streams, main = container.streams.audio, sound_stream(container)
+        if self._source.track:
+            return streams[self.track.number - 1] if self.track.number else main
+        for number, stream in enumerate(streams, 1):
+            if stream is main:
+                self.track = Track(number if len(streams) > 1 else None)
+            elif stream.cctx is None:
+                self.notes.append(f"sound track {number} was not examined: it has no decoder")
+            elif number <= MOST_TRACKS:
+                self.others.append(Track(number))
+        if len(streams) > MOST_TRACKS:
+            self.notes.append(f"sound tracks after the first {MOST_TRACKS} were not examined")
+        return main
 
 
 def _block(samples: np.ndarray) -> Block:
@@ -75,12 +110,12 @@ def _block(samples: np.ndarray) -> Block:
     return Block(np.where(known, frames, np.float32(0)), np.asarray(known.all(axis=1)))
 
 
-def _sidecar_frames(path: UPath) -> Iterator[TimedFrame]:
+def _sidecar_frames(path: UPath, mix: Mixer) -> Iterator[TimedFrame]:
     try:
         with open_file(path) as file, soundfile.SoundFile(file) as sound:
             rate_hz, start = sound.samplerate, 0.0
             for samples in sound.blocks(rate_hz, dtype="float32", always_2d=True):
-                mono = _mix(samples)[None]
+                mono = mix(samples, rate_hz, ())[None]
                 frame = av.AudioFrame.from_ndarray(mono, format="flt", layout="mono")
                 frame.sample_rate = rate_hz
                 end = start + len(samples) / rate_hz
@@ -92,14 +127,14 @@ def _sidecar_frames(path: UPath) -> Iterator[TimedFrame]:
         raise type(error)(f"its side-car sound: {error}") from error
 
 
-def _resample(frames: Iterable[TimedFrame]) -> Iterator[tuple[int, np.ndarray]]:
+def _resample(frames: Iterable[TimedFrame], mix: Mixer) -> Iterator[tuple[int, np.ndarray]]:
     """Yield mono samples at 16 kHz, each run with the position of its first sample."""
     run: _Run | None = None
     for timed in frames:
         if run is None or not run.continues_with(timed):
             if run:
                 yield from run.feed(None)
-            run = _Run(timed)
+            run = _Run(timed, mix)
         yield from run.feed(timed.frame)
     if run:
         yield from run.feed(None)
@@ -108,8 +143,10 @@ def _resample(frames: Iterable[TimedFrame]) -> Iterator[tuple[int, np.ndarray]]:
 class _Run:
     """Sound that is unbroken and of one format, and so goes through one resampler."""
 
-    def __init__(self, first: TimedFrame) -> None:
-        self._form = _form(first.frame)
+    def __init__(self, first: TimedFrame, mix: Mixer) -> None:
+        self._form, self._mix = _form(first.frame), mix
+        channels = enumerate(first.frame.layout.channels)
+        self._bass = [column for column, channel in channels if channel.name.startswith("LFE")]
         self._end_seconds = first.start_seconds
         self._position = round(first.start_seconds * SAMPLE_RATE_HZ)
         self._resampler = av.AudioResampler("flt", rate=SAMPLE_RATE_HZ, frame_size=BLOCK_SAMPLES)
@@ -125,7 +162,7 @@ class _Run:
             frame.pts = None  # This class keeps the time; the resampler must not correct it.
         for resampled in self._resampler.resample(frame):
             channels = resampled.to_ndarray().reshape(resampled.samples, -1)
-            yield self._position, _mix(channels)
+            yield self._position, self._mix(channels, SAMPLE_RATE_HZ, self._bass)
             self._position += resampled.samples
 
 

@@ -10,6 +10,7 @@ from typing import Literal, get_args
 from upath import UPath
 
 from erf_tfd.core.clock import Modality
+from erf_tfd.core.tracks import Track
 from erf_tfd.errors import UsageError, read_error
 from erf_tfd.media.blocks import Block
 from erf_tfd.storage.paths import STORAGE_ERRORS, Stamp, read_stamp
@@ -44,6 +45,8 @@ class Source:
     digest: str | None = None
     """The file's SHA-256, once it is known."""
     sidecar_digest: str | None = None
+    track: Track | None = None
+    """One that reading the main track has found, to read in its place."""
 
     def __post_init__(self) -> None:
         if self.face not in get_args(FaceMode):

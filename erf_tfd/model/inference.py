@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
 import torch
 
+from erf_tfd.core.clock import Modality
 from erf_tfd.core.features import VideoFeatures, count_frames
 from erf_tfd.model.checkpoint import Model
 from erf_tfd.model.decoding import Outputs, Window, decode, plan_windows
@@ -15,6 +18,7 @@ from erf_tfd.runtime.stopwatch import Stopwatch
 from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.evidence import Evidence, stitch
 from erf_tfd.segments.proposals import NONE
+from erf_tfd.settings.schema import NetworkSettings
 from erf_tfd.settings.segments import StitchingSettings
 
 BATCH_FRAMES = {"cpu": 1024, "cuda": 16_384}
@@ -22,6 +26,8 @@ ROUND_BATCHES = 32
 """So many batches go through each stage together, which bounds the tensors between stages."""
 
 Batch = list[Window]
+Plan = list[Window]
+"""The windows that cover a video, in order."""
 
 
 def run_in_windows(
@@ -31,11 +37,11 @@ def run_in_windows(
     stopwatch: Stopwatch,
 ) -> list[Findings]:
     """Batch the videos' windows, halving the batches if memory runs out, and stitch the outputs."""
-    plans = [
-        [Window(video, *plan) for plan in plan_windows(count_frames(video), model.settings.network)]
-        for video in videos
-    ]
-    waiting = [window for plan in plans for window in plan]
+    plans = [_plan(video, model.settings.network) for video in videos]
+    waiting = [window for main, _ in plans for window in main]
+    for _, others in plans:
+        for modality, own in others.items():
+            waiting += [w for plan in own for w in plan if modality in w.modalities()]
     device, found = model.visual.device, dict[Window, Findings]()
     limit, n_batches = BATCH_FRAMES[device.type], ROUND_BATCHES
     while batches := list(islice(_batches(waiting, limit), n_batches)):
@@ -52,7 +58,27 @@ def run_in_windows(
                 for row, window in enumerate(batch):
                     found[window] = decode(window, row, own, model.settings.segments)
         waiting = [window for window in waiting if window not in found]
-    return [_join(plan, found, model.settings.segments.stitching) for plan in plans]
+    join = partial(_join, found=found, settings=model.settings.segments.stitching)
+    return [
+        replace(
+            join(main),
+            others={m: [join(plan).evidence.get(m) for plan in own] for m, own in others.items()},
+        )
+        for main, others in plans
+    ]
+
+
+def _plan(
+    video: VideoFeatures, settings: NetworkSettings
+) -> tuple[Plan, dict[Modality, list[Plan]]]:
+    """Plan the main tracks' windows, and each further track's beside the other main track."""
+    spans = plan_windows(count_frames(video), settings)
+
+    def windows(tracks: VideoFeatures) -> Plan:
+        return [Window(tracks, *span) for span in spans]
+
+    others = {m: [windows(video | {m: other}) for other in video[m].others] for m in video}
+    return windows(video), others
 
 
 def _batches(windows: list[Window], limit: int) -> Iterator[Batch]:
@@ -68,9 +94,7 @@ def _batches(windows: list[Window], limit: int) -> Iterator[Batch]:
             waiting = waiting[size:]
 
 
-def _join(
-    plan: list[Window], found: dict[Window, Findings], settings: StitchingSettings
-) -> Findings:
+def _join(plan: Plan, found: dict[Window, Findings], settings: StitchingSettings) -> Findings:
     blanks = [Evidence(np.full(len(window.owned), np.nan, np.float32), NONE) for window in plan]
     parts = [
         found.get(window, Findings({}, blank.frame_scores))

@@ -3,9 +3,10 @@
 import hashlib
 import io
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from threading import Event
 from typing import Literal
@@ -14,6 +15,7 @@ import soundfile
 from upath import UPath
 
 from erf_tfd.core.clock import SAMPLE_RATE_HZ, STREAM_NAMES
+from erf_tfd.core.tracks import Track
 from erf_tfd.errors import foreign_file_error
 from erf_tfd.media.isolation import decode_in_subprocess
 from erf_tfd.media.sound import Sound
@@ -27,10 +29,14 @@ from erf_tfd.storage.paths import N_READERS, move, remove, write_atomically
 
 Export = Literal["vtt", "wav"]
 FOLDER = "flagged"
-OWN_ENDING = re.compile(r"\.flagged(\.vtt|-\d+\.\d{3}-\d+\.\d{3}s\.wav)$")
+OWN_ENDING = re.compile(
+    r"\.flagged(\.vtt|-\d+\.\d{3}-\d+\.\d{3}s(-(track|channels?)-[\d+]+)*\.wav)$"
+)
 LONGEST_NAME_BYTES = 180
 
-OWN_VTT = re.compile(rb"WEBVTT\n(\n[\d:.]+ --> [\d:.]+\nThe \w+ may be forged \(score [\d.]+\)\n)+")
+OWN_VTT = re.compile(
+    rb"WEBVTT\n(\n[\d:.]+ --> [\d:.]+\nThe [\w (),+]+ may be forged \(score [\d.]+\)\n)+"
+)
 OWN_WAV = re.compile(
     rb"RIFF.{4}WAVEfmt \x10\0\0\0\x01\0\x01\0%b.{6}\x10\0data"
     % re.escape(SAMPLE_RATE_HZ.to_bytes(4, "little")),
@@ -103,7 +109,8 @@ def write_exports(
 def as_vtt(segments: Sequence[Segment]) -> bytes:
     cues = (
         f"{_timestamp(segment.start_seconds)} --> {_timestamp(segment.end_seconds)}\n"
-        f"The {STREAM_NAMES[segment.modality]} may be forged (score {segment.score:.2f})\n"
+        f"The {STREAM_NAMES[segment.modality]}{segment.track_name and f' ({segment.track_name})'}"
+        f" may be forged (score {segment.score:.2f})\n"
         for segment in segments
     )
     return "\n".join(["WEBVTT\n", *cues]).encode()
@@ -120,11 +127,22 @@ def _write_vtt(folder: UPath, outcome: Outcome) -> str:
 
 
 def _write_wavs(folder: UPath, source: Source, outcome: Outcome, stop: Event) -> list[str]:
+    by_track: dict[Track, dict[str, Segment]] = defaultdict(dict)
+    for name, segment in (names := _wav_names(outcome)).items():
+        by_track[Track(segment.track, segment.channels)][name] = segment
+    for chosen, own in by_track.items():
+        _write_track_wavs(folder, replace(source, track=chosen), own, stop)
+    return [*names]
+
+
+def _write_track_wavs(
+    folder: UPath, source: Source, names: dict[str, Segment], stop: Event
+) -> None:
     """Write each segment's sound. They are in order and apart, so one pass serves them all."""
     with closing(decode_in_subprocess(Sound(source), stop)) as blocks:  # type: ignore[type-var]
         runs = (block.values.ravel() for block in blocks)
         position, samples = 0, next(runs, None)
-        for name, segment in (names := _wav_names(outcome)).items():
+        for name, segment in names.items():
             first = round(segment.start_seconds * SAMPLE_RATE_HZ)
             last = round(segment.end_seconds * SAMPLE_RATE_HZ)
             file = io.BytesIO()
@@ -135,7 +153,6 @@ def _write_wavs(folder: UPath, source: Source, outcome: Outcome, stop: Event) ->
                         break
                     position, samples = position + len(samples), next(runs, None)
             write_atomically(folder / name, file.getbuffer())
-    return [*names]
 
 
 def _vtt_name(outcome: Outcome) -> str:
@@ -145,7 +162,8 @@ def _vtt_name(outcome: Outcome) -> str:
 def _wav_names(outcome: Outcome) -> dict[str, Segment]:
     stem = _safe(outcome.video.name)
     return {
-        f"{stem}.flagged-{segment.start_seconds:.3f}-{segment.end_seconds:.3f}s.wav": segment
+        f"{stem}.flagged-{segment.start_seconds:.3f}-{segment.end_seconds:.3f}s"
+        f"{segment.track_name and '-'}{re.sub(',? ', '-', segment.track_name)}.wav": segment
         for segment in outcome.result.segments
         if segment.modality == "audio"
     }

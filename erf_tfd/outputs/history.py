@@ -63,7 +63,9 @@ class History:
                 found[index] = old.outcome(video)
             elif source.digest and last and (last.origin.scorer, last.content) == wanted:
                 found[index] = last.outcome(video)
-            elif source.digest and (twin := namesakes.get((*wanted, video.name), twins.get(wanted))):
+            elif source.digest and (
+                twin := namesakes.get((*wanted, video.name), twins.get(wanted))
+            ):
                 has_moved = not last and twin.path not in listed
                 found[index] = twin.outcome(video) if has_moved else twin.outcome(video).as_copy()
         return found

@@ -37,6 +37,8 @@ from erf_tfd.storage.paths import (
 FOLDER, REPORTED_FILE = "journal", "reported.parquet"
 REASONS_FILE = ".sifted.parquet"
 PROPOSAL_COLUMNS = ("proposals", "merged_proposals")
+SEGMENT_FIELDS = [*SEGMENTS_SCHEMA.remove(0)]
+SEGMENT_LIST = pa.list_(pa.struct(SEGMENT_FIELDS))
 VERSION_1_SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in ("key", "error", "retry", "verdict")),
@@ -45,18 +47,21 @@ VERSION_1_SCHEMA = pa.schema(
         ("notes", pa.list_(pa.string())),
         ("timeline", pa.list_(pa.string())),
         ("thumbnails", pa.list_(pa.binary())),
-        ("segments", pa.list_(pa.struct(SEGMENTS_SCHEMA.remove(0)))),
+        ("segments", pa.list_(pa.struct(SEGMENT_FIELDS[:4]))),
         *((name, pa.large_list(pa.float64())) for name in PROPOSAL_COLUMNS),
     ]
 )
 SCHEMA = pa.schema(
     [
-        *VERSION_1_SCHEMA,
+        *(
+            column.with_type(SEGMENT_LIST) if column.name == "segments" else column
+            for column in VERSION_1_SCHEMA
+        ),
         *((name, pa.string()) for name in ("scorer", "model_id", "source", "name")),
         *((name, pa.string()) for name in ("digest", "sidecar_digest")),
         ("n_bytes", pa.int64()),
         ("previews", pa.list_(pa.binary())),
-        ("candidates", pa.list_(pa.struct(SEGMENTS_SCHEMA.remove(0)))),
+        ("candidates", SEGMENT_LIST),
     ],
     {"erf_tfd.journal_format": "2"},
 )
@@ -200,11 +205,16 @@ def _rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     return rows
 
 
+def _segment(fields: dict[str, Any]) -> Segment:
+    tuples = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+    return Segment(**fields | tuples)
+
+
 def _entry(row: dict[str, Any], is_new: bool) -> JournalEntry:
     result = Result(
         **{name: row[name] for name in ("verdict", *RESULT_FIGURES, *PROPOSAL_COLUMNS)},
-        segments=tuple(Segment(**segment) for segment in row["segments"]),
-        candidates=tuple(Segment(**segment) for segment in row.get("candidates", ())),
+        segments=tuple(map(_segment, row["segments"])),
+        candidates=tuple(map(_segment, row.get("candidates", ()))),
         notes=tuple(row["notes"]),
     )
     kept = {name: row[name] for name in ("error", "finished_at", "retry")}

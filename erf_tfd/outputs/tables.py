@@ -37,6 +37,9 @@ SEGMENTS_SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in ("video", "modality")),
         *((name, pa.float64()) for name in ("start_seconds", "end_seconds", "score")),
+        ("track", pa.int32()),
+        ("channels", pa.list_(pa.int32())),
+        ("box", pa.list_(pa.float64())),
     ],
     FORMAT_METADATA,
 )

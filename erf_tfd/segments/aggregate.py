@@ -1,12 +1,14 @@
 """A whole video's evidence becomes its result."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES, Modality
 from erf_tfd.core.features import VideoFeatures
+from erf_tfd.core.tracks import Track
 from erf_tfd.result import FrameScores, Result, Segment
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.notes import describe
@@ -19,47 +21,42 @@ from erf_tfd.settings.segments import SegmentSettings
 @dataclass(frozen=True)
 class Findings:
     evidence: Mapping[Modality, Evidence]
-    """For the streams that have any."""
+    """Of the main tracks that have any."""
     anomaly: np.ndarray
+    others: Mapping[Modality, Sequence[Evidence | None]] = field(default_factory=dict)
+    """Of each of `Features.others`."""
 
 
 def aggregate(
     video: VideoFeatures, findings: Findings, settings: SegmentSettings, decision: Decision
 ) -> Result:
-    duration = max(features.end_seconds for features in video.values())
+    duration = max(own.end_seconds for features in video.values() for own in features.tracks)
+    judged = {m: own for m in video if (own := _judged_tracks(video, findings, m))}
     nothing = np.full_like(findings.anomaly, np.nan)
-    tracks = {m: e.frame_scores for m, e in findings.evidence.items()}
-    audio, visual = (tracks.get(modality, nothing) for modality in MODALITIES)
+    audio, visual = (
+        np.fmax.reduce([nothing, *(evidence.frame_scores for _, evidence in judged.get(m, ()))])
+        for m in MODALITIES
+    )
     result = Result(
         duration_seconds=duration,
         notes=describe(video, duration),
         frame_scores=FrameScores(audio, visual, findings.anomaly),
     )
-    if not findings.evidence:
+    if not judged:
         return result
 
-    by_tree = settings.erf == "tree"
-    probabilities, wholes, segments, candidates, n_suspects = {}, {}, [], [], 0
+    probabilities, wholes, segments, candidates, n_suspects = {}, [], [], [], 0
     unflagged = []
-    for modality, evidence in findings.evidence.items():
-        scores = evidence.proposals[:, SCORE]
-        shown = scores >= min(settings.least_shown_score, scores[0])
-        suspects = disjoint(evidence.proposals[shown], settings.touching_seconds)
-        if settings.erf == "rule":
-            probabilities[modality] = float(scores[0])
-        else:
-            probabilities[modality], wholly = decision.probabilities(modality, evidence, settings)
-            if by_tree:
-                wholes[modality] = wholly
-        whole = np.array([[wholes.get(modality, 0.0), *_extent(evidence, duration)]])
-        if probabilities[modality] > decision.threshold:
-            rows = whole if whole[0, SCORE] > settings.whole.shown_probability else suspects
-            segments += [Segment(modality, a, b, score) for score, a, b in rows.tolist()]
-        else:
-            score, start, end = suspects[0].tolist()
-            unflagged.append(Segment(modality, start, end, score))
-        candidates.append(deduplicated(ranked(evidence.proposals, whole if by_tree else NONE)))
-        n_suspects += len(suspects)
+    for modality, tracks in judged.items():
+        own = [_judge(modality, *track, duration, settings, decision) for track in tracks]
+        likeliest = max(own, key=lambda track: track.probability)
+        probabilities[modality] = likeliest.probability
+        if not likeliest.segments:
+            unflagged.append(likeliest.best)
+        wholes += [track.wholly for track in own if settings.erf == "tree"]
+        segments += [segment for track in own for segment in track.segments]
+        candidates.append(deduplicated(ranked(*(track.candidates for track in own))))
+        n_suspects += sum(track.n_suspects for track in own)
 
     n_each = settings.proposals_per_segment
     n_kept = max(settings.n_proposals, n_each * n_suspects)
@@ -79,12 +76,62 @@ def aggregate(
         fake_probability=probability,
         audio_probability=probabilities.get("audio"),
         visual_probability=probabilities.get("visual"),
-        fully_fake_probability=max(wholes.values(), default=None),
+        fully_fake_probability=max(wholes, default=None),
         segments=tuple(sorted(segments, key=lambda segment: segment.start_seconds)),
         candidates=tuple(unflagged),
         proposals=joined,
         merged_proposals=merged,
     )
+
+
+def _judged_tracks(
+    video: VideoFeatures, findings: Findings, modality: Modality
+) -> list[tuple[Track, Evidence]]:
+    """Pair each track that counts, and that has evidence, with that evidence."""
+    features = video[modality]
+    found = findings.evidence.get(modality), *findings.others.get(modality, ())
+    pairs = zip((own.track for own in features.tracks), found, strict=True)
+    return [(track, own) for track, own in pairs if own and features.is_judged(track)]
+
+
+@dataclass(frozen=True)
+class _Judgement:
+    probability: float
+    wholly: float
+    segments: list[Segment]
+    best: Segment
+    candidates: np.ndarray
+    n_suspects: int
+
+
+def _judge(
+    modality: Modality,
+    track: Track,
+    evidence: Evidence,
+    duration: float,
+    settings: SegmentSettings,
+    decision: Decision,
+) -> _Judgement:
+    """Judge one sound track, set of channels or face by itself."""
+    scores, by_tree = evidence.proposals[:, SCORE], settings.erf == "tree"
+    shown = scores >= min(settings.least_shown_score, scores[0])
+    suspects = disjoint(evidence.proposals[shown], settings.touching_seconds)
+    probability, wholly = float(scores[0]), 0.0
+    if settings.erf != "rule":
+        probability, wholly = decision.probabilities(modality, evidence, settings)
+    whole = np.array([[wholly if by_tree else 0.0, *_extent(evidence, duration)]])
+    rows = whole if whole[0, SCORE] > settings.whole.shown_probability else suspects
+    segment = partial(_segment, modality, track)
+    segments = [*map(segment, rows)] if probability > decision.threshold else []
+    candidates = ranked(evidence.proposals, whole if by_tree else NONE)
+    return _Judgement(
+        probability, wholly, segments, segment(suspects[0]), candidates, len(suspects)
+    )
+
+
+def _segment(modality: Modality, track: Track, proposal: np.ndarray) -> Segment:
+    score, start, end = proposal.tolist()
+    return Segment(modality, start, end, score, track.number, track.channels)
 
 
 def _extent(evidence: Evidence, duration: float) -> tuple[float, float]:

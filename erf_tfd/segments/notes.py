@@ -13,15 +13,23 @@ N_GAPS_SHOWN = 5
 def describe(video: VideoFeatures, duration: float) -> tuple[str, ...]:
     notes = []
     for modality, features in video.items():
-        missing = duration - features.present.sum() / FRAME_RATE_HZ
-        if not len(features.present):
+        present = np.zeros(max(len(own.present) for own in features.tracks), bool)
+        for own in features.tracks:
+            present[: len(own.present)] |= own.present
+        missing = duration - present.sum() / FRAME_RATE_HZ
+        if not len(present):
             notes.append(f"no {STREAM_NAMES[modality]}")
-        elif not features.present.any():
+        elif not present.any():
             notes.append(f"no {EVIDENCE_NAMES[modality]}")
         elif missing >= NOTABLE_SECONDS:
             notes.append(f"no {EVIDENCE_NAMES[modality]} for {missing:.1f} of {duration:.1f} s")
-        if features.damaged:
-            notes.append(f"damaged {STREAM_NAMES[modality]} was left out{_gaps(features.present)}")
+        if modality == "visual" and features.damaged:
+            notes.append(f"damaged picture was left out{_gaps(present)}")
+        for own in features.tracks:
+            if modality == "audio" and own.damaged and not own.track.channels:
+                place = f" of {own.track.name(modality)}" if own.track.number else ""
+                notes.append(f"damaged sound{place} was left out{_gaps(own.present)}")
+        notes += features.notes
     return tuple(notes)
 
 

@@ -82,6 +82,9 @@ def _check(split: Split, label: Label) -> Example | str:
         return describe_fault(label, error)
     if cause := _unmatched(label, header.modalities) or _outside(label, seconds):
         return describe_fault(label, cause)
+    if header.n_sound_tracks > 1 and label.segments("audio"):
+        cause = "it has several sound tracks, and its label cannot say which is forged: keep one"
+        return describe_fault(label, cause)
     n_frames = max(1, int(seconds * FRAME_RATE_HZ + 0.5))
     return Example(source, label, header.modalities, n_frames)
 

@@ -1,7 +1,7 @@
 """Fit a model's decision to held-out clips, and measure it under their data set's protocol."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Validation:
                 ]
                 found = infer(self.model, [video for _, video in read], Stopwatch())
                 for (label, video), findings in zip(read, found, strict=True):
-                    bare = {m: replace(x, values=np.empty(0)) for m, x in video.items()}
+                    bare = {m: x.with_values(lambda _: np.empty(0)) for m, x in video.items()}
                     clips.append(ClipFindings(label, bare, findings))
                 advance(len(examples))
         return processes.gather(clips)

@@ -22,7 +22,7 @@ from erf_tfd.training.batches import Batches
 from erf_tfd.training.examples import Example, Examples
 from erf_tfd.training.reading import CacheReader, Reader
 from erf_tfd.training.splits import hold_out, read_dataset
-from tests.files import decode, find_beep, write_media
+from tests.files import decode, find_beep, write_media, write_tracks
 from tests.training.clips import tiny_settings, write_clip, write_table
 
 SETTINGS = load_preset("paper").training
@@ -39,7 +39,9 @@ def test_every_fault_is_named_with_its_record_or_left_out_on_request(tmp_path):
         write_clip(tmp_path / f"{name}.mp4")
     write_clip(tmp_path / "mute.mp4", streams=["visual"])
     (tmp_path / "text.mp4").write_text("not a video")
+    write_tracks(tmp_path / "two.mov", np.zeros(16_000), np.zeros(16_000))
     faults = {
+        "two.mov,audio,0,0.5": "it has several sound tracks",
         "late.mp4,audio,1,2.5": "the segment [1, 2.5] is outside the clip's 1.",
         "early.mp4,audio,-1,0.5": "the segment [-1, 0.5] is outside",
         "lost.mp4,,,": f"there is no {tmp_path}/lost.mp4",
@@ -48,7 +50,7 @@ def test_every_fault_is_named_with_its_record_or_left_out_on_request(tmp_path):
         "C:/a.mp4,,,": "there is no C:/a.mp4 on this machine",
     }
     table.write_text(table.read_text() + "\n".join([*faults, "slack.mp4,visual,1,1.36"]))
-    with pytest.raises(UsageError, match="6 clips to mend") as error:
+    with pytest.raises(UsageError, match="7 clips to mend") as error:
         read_dataset(table, SETTINGS)
     for line, (row, cause) in enumerate(faults.items(), 12):
         assert f"labels.csv, line {line} ({row.split(',')[0]}): {cause}" in str(error.value)

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 
 from erf_tfd.core.clock import FRAME_RATE_HZ, Modality
 from erf_tfd.core.features import Features
+from erf_tfd.core.tracks import Track
+from erf_tfd.errors import DecoderProcessError, MediaError, TransientError
 from erf_tfd.media.blocks import Block, Stream, join, windows
 from erf_tfd.media.isolation import decode_in_subprocess
 from erf_tfd.media.source import Source
@@ -57,15 +59,37 @@ class Encoder(nn.Module, ABC):
         return window.present
 
     def extract(self, source: Source, stopwatch: Stopwatch | None = None) -> Features:
-        stopwatch, stream = stopwatch or Stopwatch(), self.open(replace(source, filters=()))
+        """Encode the main track and, unless it is filtered for training, every further one."""
+        stopwatch = stopwatch or Stopwatch()
+        main, waiting = self._extract_track(source, stopwatch)
+        others, notes = [], [*main.notes]
+        while waiting and not source.filters:
+            track = waiting.pop(0)
+            try:
+                other, found = self._extract_track(replace(source, track=track), stopwatch)
+            except (TransientError, DecoderProcessError):
+                raise
+            except MediaError as error:
+                kind = "sound " * (self.modality == "audio")
+                notes.append(f"{kind}{track.name(self.modality)} was not examined: {error}")
+            else:
+                others.append(other)
+                waiting += found
+        return replace(main, others=tuple(others), notes=tuple(notes))
+
+    def _extract_track(self, source: Source, stopwatch: Stopwatch) -> tuple[Features, list[Track]]:
+        """Encode one track, and list the further ones that reading it has found."""
+        stream = self.open(replace(source, filters=()))
         blocks: Iterable[Block] = decode_in_subprocess(stream, stopwatch.stop)
         for change in source.filters:
             blocks = change(self.modality, blocks)
         encoded = join(self.transform(blocks, stopwatch))
         stopwatch.seconds["decoding"] += stream.cost_seconds
-        return Features(
-            self._as_steps(encoded), encoded.present, stream.end_seconds, stream.damaged
+        facts = stream.end_seconds, stream.damaged, stream.track
+        features = Features(
+            self._as_steps(encoded), encoded.present, *facts, notes=(*stream.notes,)
         )
+        return features, stream.others
 
     def transform(self, decoded: Iterable[Block], stopwatch: Stopwatch) -> Iterator[Block]:
         """Decoded blocks to features [frames, steps, width], rounded as the cache rounds."""
@@ -127,9 +151,12 @@ class TrainedEncoder(Encoder):
 
     def adapt(self, wide: Features) -> Features:
         """Compute exactly what `extract` would give, from the backbone's cached features."""
+        return wide.with_values(self._adapt_track)
+
+    def _adapt_track(self, wide: Features) -> np.ndarray:
         by_frame = wide.values.reshape(-1, self.steps_per_frame, self.backbone.width)
         encoded = join(self._in_windows([Block(by_frame, wide.present)], Stopwatch()))
-        return replace(wide, values=self._as_steps(encoded))
+        return self._as_steps(encoded)
 
 
 def digest(description: str, weights: Mapping[str, Tensor]) -> str:
