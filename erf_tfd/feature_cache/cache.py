@@ -60,9 +60,20 @@ class FeatureCache:
                     return read_row(self._folder / shard, row, key)
         return None
 
+    def needs_revisions(self, source: Source) -> bool:
+        """Tell whether it has only version 1's entry, which may or may not still hold."""
+        if source.revised is not None or self._find(self.key(source)):
+            return False
+        return any(map(self._find, self._version_1_keys(source)))
+
     def _keys(self, source: Source) -> Iterator[str]:
-        """List a source's key, and then those that version 1 would have given the same content."""
+        """List a source's key, and then version 1's if the stream is known to be read as it was."""
         yield self.key(source)
+        if source.revised is not None and self._modality not in source.revised:
+            yield from self._version_1_keys(source)
+
+    def _version_1_keys(self, source: Source) -> Iterator[str]:
+        """List the keys that version 1 would have given the same content."""
         if not self._has_version_1:
             return
         is_new = not self._memo.latest(str(source.path))

@@ -52,7 +52,8 @@ class Liveness:
         view = _version_1_view(heading, encoder) if modality == "visual" else None
         if heading.source in self._seen:
             readers = self._live.get(self._firsts.get((heading.source, *heading.stamp[:2])), [])
-            return any(view in (None, source.view) for source in readers)
+            unrevised = (source for source in readers if modality not in (source.revised or ()))
+            return any(view in (None, source.view) for source in unrevised)
         newest = view and self._views.setdefault((heading.source, encoder), view)
         return view == newest and self._is_as_written(heading)
 

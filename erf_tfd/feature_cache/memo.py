@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from upath import UPath
 
+from erf_tfd.core.clock import MODALITIES
 from erf_tfd.feature_cache.keys import file_key
 from erf_tfd.feature_cache.parquet import UNREADABLE, list_shards
 from erf_tfd.media.source import FaceMode, Source
@@ -29,6 +30,7 @@ SCHEMA = pa.schema(
         *((name, pa.string()) for name in ("key", "digest", "sidecar_digest", "face", "reader")),
         ("is_first", pa.bool_()),
         ("seen_at_ns", pa.int64()),
+        ("revised", pa.string()),
     ],
     {"erf_tfd.digests_format": "1"},
 )
@@ -53,6 +55,8 @@ class DigestRecord(NamedTuple):
     is_first: bool
     """Version 1's entries for a path are taken to be of the first content seen there."""
     seen_at_ns: int
+    revised: str | None
+    """`Source.revised`, joined by spaces."""
 
     def as_source(self) -> Source:
         return Source(
@@ -64,6 +68,9 @@ class DigestRecord(NamedTuple):
             reader=self.reader,
             digest=self.digest,
             sidecar_digest=self.sidecar_digest,
+            revised=None
+            if self.revised is None
+            else tuple(m for m in MODALITIES if m in self.revised),
         )
 
 
@@ -79,21 +86,26 @@ class Memo:
             self._index(records)
 
     def recall(self, source: Source) -> Source:
-        """Add a source's digests, if its files are as they were when the digests were made."""
+        """Add a source's digests and revisions, if its files have not changed since."""
         if (seen := self.latest(str(source.path))) and seen.key == file_key(source):
-            return replace(source, digest=seen.digest, sidecar_digest=seen.sidecar_digest)
+            source = replace(source, digest=seen.digest, sidecar_digest=seen.sidecar_digest)
+            if seen.revised is not None and (then := seen.as_source()).view == source.view:
+                return replace(source, revised=then.revised)
         return source
 
     def note(self, sources: Iterable[Source]) -> None:
-        """Store the sources that have digests, and are new, changed or read in another way."""
+        """Store the sources that have digests, and are new, changed or newly examined."""
         records = []
         for source in {str(s.path): s for s in sources if s.digest}.values():
             seen, key = self.latest(str(source.path)), file_key(source)
-            if not seen or (seen.key, seen.face, seen.reader) != (key, source.face, source.reader):
+            revised = None if source.revised is None else " ".join(source.revised)
+            reading = key, source.face, source.reader
+            is_known = seen and (seen.key, seen.face, seen.reader) == reading
+            if not (seen and is_known and revised in (None, seen.revised)):
                 paths = (path and os.fsencode(str(path)) for path in (source.path, source.sidecar))
                 stamps = (part for stamp in source.stamps for part in stamp or [None] * 3)
                 rest = (key, *source.content, source.face, source.reader, not seen, time.time_ns())
-                records.append(DigestRecord._make((*paths, *stamps, *rest)))
+                records.append(DigestRecord._make((*paths, *stamps, *rest, revised)))
         if records:
             write_digest_records(self._folder, records)
             self._index(records)

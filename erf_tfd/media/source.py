@@ -45,6 +45,8 @@ class Source:
     digest: str | None = None
     """The file's SHA-256, once it is known."""
     sidecar_digest: str | None = None
+    revised: tuple[Modality, ...] | None = None
+    """The streams that release 0.1.0 read otherwise, once that is known."""
     track: Track | None = None
     """One that reading the main track has found, to read in its place."""
 

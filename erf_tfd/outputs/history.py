@@ -50,7 +50,8 @@ class History:
             return found
 
         memo = Memo(cache) if cache else None
-        sources = identify([videos[index].source for index in doubted], memo)
+        judged = {videos[i].source.path for i, old in doubted.items() if old and not old.error}
+        sources = identify([videos[index].source for index in doubted], memo, judged)
         listed = {printable(video.source.path) for video in videos}
         twins = {(e.origin.scorer, e.content): e for e in self._entries if not e.error}
         # A file that moved along with its copies keeps its own date, by its name.
@@ -59,7 +60,7 @@ class History:
             found[index] = video = replace(videos[index], source=source)
             wanted = scoring_key(source, model_id), source.content
             last = self._latest.get(printable(source.path))
-            if old:
+            if old and (old.error or source.revised == ()):
                 found[index] = old.outcome(video)
             elif source.digest and last and (last.origin.scorer, last.content) == wanted:
                 found[index] = last.outcome(video)

@@ -16,6 +16,7 @@ from erf_tfd.feature_cache.memo import Memo
 from erf_tfd.feature_cache.parquet import CacheEntry, RowHeader
 from erf_tfd.media.digests import require_unchanged, with_digests
 from erf_tfd.media.downloads import local_copies
+from erf_tfd.media.revisions import with_revisions
 from erf_tfd.media.source import Source
 from erf_tfd.model.encoders.encoder import Encoder
 from erf_tfd.pipeline.sharding import N_FILES_AT_ONCE
@@ -99,10 +100,15 @@ class Extractor:
                         raise copy
                     with stopwatch.time("cache"):
                         source = self._identify(source.stamped(), copy, stopwatch.stop)
+                        if self._needs_revisions(source):
+                            source = with_revisions(source, copy, stopwatch.stop)
                     extractions.append(self._extract(source, copy, entries, stopwatch))
                 except MediaError as error:
                     extractions.append(Extraction(source, error=error))
         return extractions
+
+    def _needs_revisions(self, source: Source) -> bool:
+        return any(cache.needs_revisions(source) for cache in self.caches.values())
 
     def _recall(self, source: Source) -> Source:
         return self.memo.recall(source) if self.memo else source

@@ -98,6 +98,10 @@ class _AdaptingExtractor(Extractor):
         backbones = [e.backbone for e in self._encoders if isinstance(e, TrainedEncoder)]
         self._wide = Extractor(backbones, root).caches
 
+    def _needs_revisions(self, source: Source) -> bool:
+        caches = *self.caches.values(), *self._wide.values()
+        return any(cache.needs_revisions(source) for cache in caches)
+
     def _derive(self, encoder: Encoder, source: Source) -> Features | None:
         if isinstance(encoder, TrainedEncoder):
             cache = self._wide[encoder.modality]
