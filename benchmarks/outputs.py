@@ -4,6 +4,7 @@ python benchmarks/outputs.py report [--videos 100000]
 python benchmarks/outputs.py evaluate [--videos 111150]
 """
 
+import hashlib
 import json
 import shutil
 import tempfile
@@ -28,15 +29,17 @@ from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.media.source import Source
 from erf_tfd.outputs.folder import REPORT_FILE
 from erf_tfd.outputs.summary import Counts, RunRecord
-from erf_tfd.outputs.tables import Outcome
+from erf_tfd.outputs.tables import Outcome, most_suspicious
 from erf_tfd.pipeline.writing import write_run
 from erf_tfd.report.page import render
-from erf_tfd.report.thumbnails import add_thumbnails
+from erf_tfd.report.previews import add_previews
+from erf_tfd.report.thumbnails import MOST_VIDEOS, add_thumbnails
 from erf_tfd.report.timeline import downsample_scores
 from erf_tfd.result import FrameScores, Result, Segment
 from erf_tfd.sample import make_streams
 
 SECONDS, N_PROPOSALS, SHARE_FAKE = 7.0, 100, 0.75
+N_MARKED = 50
 RUN = RunRecord(
     model_id="made-up",
     model="shipped",
@@ -74,8 +77,10 @@ def make_up(folder: Path, n_videos: int) -> Iterator[tuple[Outcome, dict]]:
             SECONDS,
             segments * bool(probability > 0.5),
             proposals=proposals,
+            candidates=segments * bool(probability <= 0.5),
         )
-        video = Video(Source(UPath(folder / name)), name, name, "ddl-av")
+        source = Source(UPath(folder / name), digest=hashlib.sha256(name.encode()).hexdigest())
+        video = Video(source, name, name, "ddl-av")
         timeline = downsample_scores(FrameScores(audio, visual, audio))
         truth = (spans[:2] + rng.uniform(0, 0.05, (2, 2))).round(3).tolist()
         label = {"file": name, "modify_type": kind}
@@ -86,18 +91,22 @@ def make_up(folder: Path, n_videos: int) -> Iterator[tuple[Outcome, dict]]:
 
 @app.command()
 def report(videos: int = 100_000) -> None:
-    """Every video's file is the sample, so the thumbnails are really decoded."""
+    """The likeliest fakes' file is the sample, so thumbnails and clips are really made."""
     with tempfile.TemporaryDirectory() as scratch:
         (clip := UPath(scratch, "clip.mp4")).write_bytes(encode_mp4(*make_streams({})))
+        outcomes = [outcome for outcome, _ in make_up(Path(scratch), videos)]
+        playable = set(map(id, most_suspicious(outcomes, MOST_VIDEOS)))
         outcomes = [
-            replace(outcome, video=replace(outcome.video, source=Source(clip)))
-            if outcome.result.fake_probability > 0.98
-            else outcome
-            for outcome, _ in make_up(Path(scratch), videos)
+            replace(o, video=replace(o.video, source=replace(o.video.source, path=clip)))
+            if id(o) in playable
+            else o
+            for o in outcomes
         ]
         print(f"{videos} videos, {sum(o.result.verdict == 'fake' for o in outcomes)} flagged")
         with timed("thumbnails, on one core"):
             outcomes = add_thumbnails(outcomes, workers=1)
+        with timed("preview clips, on one core"):
+            outcomes = add_previews(outcomes, workers=1)
         run = replace(RUN, counts=Counts.of(outcomes))
         with timed("writing"):
             content = render(UPath(scratch), outcomes, run, (o.video.name for o in outcomes), {})
@@ -116,7 +125,17 @@ def browse(path: Path, name: str) -> None:
             page.locator("th.name button").click()
         with timed("finding one video"):
             page.locator("#search").fill(name)
-            page.locator("#detail .facts", has_text=name).wait_for()
+            page.locator("#detail h2", has_text=Path(name).name).wait_for()
+        page.locator("#search").fill("")
+        page.locator("#search").press("Enter")
+        with timed(f"marking {N_MARKED} videos by keyboard"):
+            for key in "fj" * N_MARKED:
+                page.keyboard.press(key)
+            page.locator("#marks", has_text=f"{N_MARKED} forged").wait_for()
+        with timed("downloading their labels"), page.expect_download():
+            page.locator("#download").click()
+        with timed("filtering to the unmarked"):
+            page.locator("#only [value=Unmarked]").click()
 
 
 @app.command()

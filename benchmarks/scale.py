@@ -55,17 +55,18 @@ def many(videos: int = 100_000) -> None:
         [clip] = write_clips(Path(scratch, "one"), 1, [MEAN_CLIP_SECONDS])
         measure(clip, first := Path(scratch, "first"))
         model_id, rng = load_model().model.identify(), np.random.default_rng(0)
-        [outcome] = History(Journal(UPath(first), model_id)).recall(list_videos([clip]).videos)
+        [known] = History(Journal(UPath(first), model_id)).recall(list_videos([clip]).videos)
         for n_videos in (videos // 10, videos):
             (folder := Path(scratch, f"videos-{n_videos}")).mkdir()
             for number in range(n_videos):
                 (folder / f"{number:032x}.mp4").touch()
-            outcomes = []
+            outcome, outcomes = known, []
             for video in list_videos([folder]).videos:  # Equal numbers would compress too well.
                 varied = outcome.result.proposals * rng.uniform(0.9, 1)
                 result = replace(outcome.result, proposals=varied, merged_proposals=varied)
-                thumbnails = outcome.thumbnails if len(outcomes) < MOST_VIDEOS else ()
-                outcomes.append(replace(outcome, video=video, result=result, thumbnails=thumbnails))
+                if len(outcomes) >= MOST_VIDEOS:
+                    outcome = replace(outcome, thumbnails=(), previews=())
+                outcomes.append(replace(outcome, video=video, result=result))
             journal = Journal(UPath(out := Path(scratch, f"out-{n_videos}")), model_id)
             journal.add(outcomes[:1])
             journal.close(outcomes)

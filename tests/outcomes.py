@@ -38,9 +38,11 @@ def make_result(probability, spans=(), seconds=2.0):
     )
 
 
-def make_outcome(path, probability=None, spans=(), seconds=2.0, *, name=None, error=None):
+def make_outcome(
+    path, probability=None, spans=(), seconds=2.0, *, name=None, error=None, digest=None
+):
     result = Result() if error else make_result(probability, spans, seconds)
     name = name or UPath(path).name
-    video = Video(Source(UPath(path)), name, name, None)
+    video = Video(Source(UPath(path), digest=digest), name, name, None)
     timeline = downsample_scores(result.frame_scores)
     return Outcome(video, result, error, not error, datetime.now(UTC), timeline=timeline)

@@ -2,17 +2,19 @@
 
 import csv
 import io
+import os
 import posixpath
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
+from urllib.parse import unquote_to_bytes
 
 from upath import UPath
 
 from erf_tfd.core.limits import LARGEST_TABLE_BYTES, check_bytes
 from erf_tfd.errors import UsageError
-from erf_tfd.storage.paths import locate
+from erf_tfd.storage.paths import is_local, locate
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 LIST_SUFFIXES = (".txt", *TABLE_SUFFIXES)
@@ -95,8 +97,16 @@ def tidy_name(entry: str) -> str:
     return entry if "://" in entry else posixpath.normpath(entry.replace("\\", "/"))
 
 
+def quote_name(path: UPath) -> str:
+    """Name a file for a list: by its path, or by its URL if reading would change that path."""
+    would_change = re.search(r"[\\\r\n\ud800-\udfff]|\s$", name := str(path))
+    return path.as_uri() if would_change and is_local(path) else name
+
+
 def locate_listed(name: str, folder: UPath) -> UPath:
     """Turn a listed name into a path. A relative one counts from the folder."""
+    if name.startswith("file:///"):
+        return locate(os.fsdecode(unquote_to_bytes(name.removeprefix("file://"))))
     path = locate(name if "://" in name else folder / name)
     if PureWindowsPath(name).is_absolute() and not path.exists():
         raise UsageError(f"there is no {name} on this machine: list paths from {folder} instead")

@@ -15,6 +15,7 @@ from erf_tfd.outputs.own_files import own_files
 from erf_tfd.outputs.submission import PROBABILITIES_FILE, check_probabilities_file
 from erf_tfd.outputs.summary import RunRecord, SubmissionChoice, Summary
 from erf_tfd.outputs.tables import Outcome
+from erf_tfd.report.previews import add_previews
 from erf_tfd.report.thumbnails import add_thumbnails
 from erf_tfd.runtime.hardware import DeviceChoice
 from erf_tfd.runtime.progress import progress
@@ -68,6 +69,7 @@ def score(
         for index, outcome in zip(waiting, scored, strict=True):
             known[index] = outcome
         outcomes = add_thumbnails([x for x in known if isinstance(x, Outcome)], workers)
+        outcomes = add_previews(outcomes, workers)
         unlisted = [] if drop_removed else history.unlisted(outcomes)
 
         run = RunRecord(

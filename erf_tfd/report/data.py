@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,11 +11,18 @@ from urllib.parse import quote
 import orjson
 from upath import UPath
 
-from erf_tfd.outputs.tables import Outcome, most_suspicious
+from erf_tfd.core.clock import FRAME_RATE_HZ
+from erf_tfd.datasets.lists import quote_name
+from erf_tfd.media.source import Source
+from erf_tfd.outputs.tables import Outcome, find_duplicates, most_suspicious
+from erf_tfd.report.preview_clips import clip_frames
+from erf_tfd.result import Segment
 from erf_tfd.storage.paths import is_local, printable
 
 VIDEOS_PER_BLOCK = 250
 MOST_UNFLAGGED_TIMELINES = 5000
+CONTENT_ID_DIGITS = 20
+"""Users' browsers keep marks under these ids, so their form must stay."""
 REMOVED_NOTE = "removed: an earlier run's result"
 
 
@@ -24,7 +32,7 @@ def pack(value: Any) -> str:
 
 def table(outcomes: Sequence[Outcome]) -> str:
     """What the page needs of every video to open, in the order of the results."""
-    return pack([_row(outcome) for outcome in outcomes])
+    return pack([*map(_row, outcomes, find_duplicates(outcomes))])
 
 
 def details(outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -43,7 +51,7 @@ def link(path: UPath | None) -> str | None:
     return "/" + quote(os.fsencode(path.path).lstrip(b"/"), safe="/:")
 
 
-def _row(outcome: Outcome) -> list[Any]:
+def _row(outcome: Outcome, original: str | None) -> list[Any]:
     result = outcome.result
     figures = (
         *(result.fake_probability, result.audio_probability, result.visual_probability),
@@ -55,19 +63,41 @@ def _row(outcome: Outcome) -> list[Any]:
         "failed" if outcome.error else result.verdict,
         *(figure and round(float(figure), 4) for figure in figures),
         "; ".join([REMOVED_NOTE] * bool(outcome.removed) + notes),
-        [
-            (s.modality, round(s.start_seconds, 3), round(s.end_seconds, 3), round(s.score, 2))
-            for s in result.segments
-        ],
+        [*map(_segment, result.segments)],
+        _content_id(outcome.video.source),
+        outcome.is_new,
+        bool(outcome.removed),
+        original,
     ]
+
+
+def _segment(segment: Segment) -> tuple[Any, ...]:
+    times = round(segment.start_seconds, 3), round(segment.end_seconds, 3)
+    return segment.modality, *times, round(segment.score, 2)
+
+
+def _content_id(source: Source) -> str:
+    """Identify a video by its content, or by its path if it could not be read."""
+    digest = source.digest or hashlib.sha256(os.fsencode(str(source.path))).hexdigest()
+    return digest[:CONTENT_ID_DIGITS] + (source.sidecar_digest or "")[:CONTENT_ID_DIGITS]
 
 
 def _detail(outcome: Outcome, has_timeline: bool) -> dict[str, Any]:
     source = outcome.video.source
     return {
-        "source": printable(source.path),
+        "source": (shown := printable(source.path)),
+        "labelName": None if (name := quote_name(source.path)) == shown else name,
+        "nBytes": source.stamp and source.stamp.n_bytes,
+        "candidates": [*map(_segment, outcome.result.candidates)],
+        "previews": [*map(_preview, outcome.result.segments, outcome.previews)],
         "link": link(source.path),
         "sidecarLink": link(source.sidecar),
         "timeline": outcome.timeline if has_timeline else (),
         "thumbnails": [base64.b64encode(jpeg).decode() for jpeg in outcome.thumbnails],
     }
+
+
+def _preview(segment: Segment, mp4: bytes) -> dict[str, Any] | None:
+    frames = clip_frames(segment)
+    times = {"start": frames.start / FRAME_RATE_HZ, "end": frames.stop / FRAME_RATE_HZ}
+    return {**times, "mp4": base64.b64encode(mp4).decode()} if mp4 else None

@@ -32,18 +32,26 @@ def add_evaluation(
     probabilities = np.array([predicted[key].probability for key in labels])
     content = {
         **summary,
-        "curves": _curves(is_fake, probabilities),
+        "curves": _curves(is_fake, probabilities, summary["threshold"]),
         "truth": [_truth(labels[key]) if key in labels else None for key in predicted],
     }
     write_atomically(report, before + tag + pack(content).encode() + rest[rest.index(b"<") :])
 
 
-def _curves(is_fake: np.ndarray, probabilities: np.ndarray) -> dict[str, Any] | None:
+def _curves(
+    is_fake: np.ndarray, probabilities: np.ndarray, threshold: float
+) -> dict[str, Any] | None:
     if is_fake.all() or not is_fake.any():
         return None
     false_alarms, hits, _ = roc_curve(is_fake, probabilities)
     precision, recall, _ = precision_recall_curve(is_fake, probabilities)
+    flagged = probabilities > threshold
     return {
+        "operatingPoint": {
+            "falseAlarms": float(flagged[~is_fake].mean()),
+            "recall": float(flagged[is_fake].mean()),
+            "precision": float(is_fake[flagged].mean()) if flagged.any() else None,
+        },
         "roc": _downsample_curve(false_alarms, hits),
         "precisionRecall": _downsample_curve(recall, precision),
         "shareFake": float(is_fake.mean()),

@@ -16,7 +16,10 @@ from erf_tfd.outputs.tables import Outcome, most_suspicious
 from erf_tfd.report import data, timeline
 from erf_tfd.storage.paths import printable
 
-SCRIPTS = ("common", "charts", "timeline", "player", "detail", "table", "main")
+SCRIPTS = (
+    *("common", "charts", "timeline", "files", "player", "marks", "labels"),
+    *("detail", "table", "keys", "main"),
+)
 N_LISTED = 20
 """Of the failures, of the skipped files, and of the videos for a reader that runs no scripts."""
 

@@ -35,10 +35,11 @@ def read_results(out):
 
 
 def assert_previews(out):
-    """The report has every video's timeline, and a thumbnail."""
+    """The report has every video's timeline, and a thumbnail. It has a preview clip too."""
     [block] = re.findall(rb'id="details-0">([^<]*)', (out / "report.html").read_bytes())
     details = json.loads(gzip.decompress(base64.b64decode(block)))
     assert details and all(any(d["timeline"]) and any(d["thumbnails"]) for d in details)
+    assert any(any(d["previews"]) for d in details)
 
 
 def assert_same_results(first, second):

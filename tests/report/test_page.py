@@ -6,72 +6,15 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from upath import UPath
 
 from erf_tfd.evaluation.evaluate import evaluate
-from erf_tfd.pipeline.writing import write_run
 from erf_tfd.report import data
-from erf_tfd.report.thumbnails import add_thumbnails
+from erf_tfd.result import Segment
 from tests.files import EVENT, write_media
-from tests.outcomes import RUN, make_outcome
-from tests.servers import wait_for
-
-HOSTILE = "<img src=x onerror=alert(1)>\"'&amp; {{7*7}} #?%41 视频<!--.mp4"
-CAUSE = "</script><script>alert(2)</script> is no video"
-NAMES = "tbody td.name"
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")):
-        pytest.skip("`chromium` is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def visit(browser):
-    """No page may raise an error, break its own policy, or ask for anything but local files."""
-    page, faults = browser.new_page(offline=True), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
-    page.on("request", lambda r: r.url.startswith(("file:", "blob:")) or faults.append(r.url))
-
-    def visit(out):
-        page.goto((out / "report.html").as_uri())
-        expect(page.locator("#detail h2")).to_be_visible()
-        return page
-
-    yield visit
-    page.close()
-    assert not faults
-
-
-def write(out, outcomes, **changes):
-    write_run(UPath(out), outcomes, replace(RUN, **changes), None, "prediction.txt")
-    return out
-
-
-@pytest.fixture
-def run(tmp_path):
-    (videos := tmp_path / "home/videos").mkdir(parents=True)
-    write_media(videos / "a.mp4").rename(videos / HOSTILE)
-    outcomes = [
-        make_outcome(videos / "b.mp4", 0.2),
-        make_outcome(videos / "bad.mp4", error=CAUSE),
-        make_outcome(videos / HOSTILE, 0.9, [("audio", 0.2, 0.5), ("visual", *EVENT)]),
-        make_outcome(videos / "gone.mp4", 0.7, [("visual", *EVENT)]),
-    ]
-    return write(tmp_path / "home/out", add_thumbnails(outcomes, 1), inputs=[HOSTILE])
-
-
-def assert_plays_the_event(page):
-    played = "v => v.paused && v.played.length && [v.played.start(0), v.currentTime]"
-    start, end = wait_for(lambda: page.locator("#player video").evaluate(played), 30)
-    assert start == pytest.approx(EVENT[0], abs=0.05) and EVENT[1] <= end < 2
+from tests.outcomes import make_outcome
+from tests.report.pages import CAUSE, HOSTILE, NAMES, assert_plays_the_event, write
 
 
 def test_the_table_sorts_and_filters_and_names_stay_text(visit, run):
@@ -80,7 +23,7 @@ def test_the_table_sorts_and_filters_and_names_stay_text(visit, run):
     expect(page.locator("header")).to_contain_text(HOSTILE)
     expect(page.locator(NAMES)).to_have_text([HOSTILE, "gone.mp4", "b.mp4", "bad.mp4"])
     expect(page.locator("#failures dd")).to_have_text(CAUSE)
-    page.locator("thead").get_by_text("Score").click()
+    page.locator("thead").get_by_text("Probability").click()
     expect(page.locator(NAMES)).to_have_text(["b.mp4", "gone.mp4", HOSTILE, "bad.mp4"])
     page.get_by_role("button", name="Fake").click()
     expect(page.locator(NAMES)).to_have_text(["gone.mp4", HOSTILE])
@@ -105,12 +48,59 @@ def test_a_click_plays_a_segment_after_the_report_has_moved(visit, run, tmp_path
     assert_plays_the_event(page)
 
 
-def test_a_copy_plays_in_place_of_a_file_that_is_out_of_reach(visit, run, tmp_path):
+def test_the_address_holds_the_view_so_that_back_and_links_work(visit, run):
     page = visit(run)
-    page.keyboard.press("ArrowDown")
-    page.locator("#player input").set_input_files(write_media(tmp_path / "copy.mp4"))
-    page.locator(".segments button").click()
+    page.get_by_role("button", name="Fake").click()
+    page.locator("thead").get_by_text("Probability").click()
+    page.locator(NAMES).last.click()
+    link = page.url
+    for names, chosen in [(["gone.mp4", HOSTILE], "gone.mp4"), ([HOSTILE, "gone.mp4"], HOSTILE)]:
+        page.go_back()
+        expect(page.locator(NAMES)).to_have_text(names)
+        expect(page.locator("#detail h2")).to_have_text(chosen)
+    page.goto("about:blank")
+    visit(link)
+    expect(page.locator(NAMES)).to_have_text(["gone.mp4", HOSTILE])
+    expect(page.locator("#detail h2")).to_have_text(HOSTILE)
+    page.goto(link.partition("#")[0] + "#filter=constructor&sort=x&only=x&video=<b>")
+    expect(page.locator(NAMES)).to_have_count(4)
+    expect(page.locator("#detail")).to_have_text("This report has no video named <b>.")
+
+
+def test_new_videos_and_duplicates_are_shown_and_filtered(visit, tmp_path):
+    outcomes = [
+        replace(make_outcome(tmp_path / name, 0.9, digest=digest), is_new=name != "old.mp4")
+        for name, digest in [("old.mp4", "a"), ("copy.mp4", "a"), ("fresh.mp4", "b")]
+    ]
+    page = visit(write(tmp_path, outcomes))
+    page.locator("#only").get_by_text("New").click()
+    expect(page.locator(NAMES)).to_have_text(["newduplicatecopy.mp4", "newfresh.mp4"])
+    expect(page.locator("#copies")).to_contain_text("A duplicate of old.mp4")
+    page.locator("#copies a").click()
+    expect(page.locator("#copies")).to_contain_text("The same content as copy.mp4")
+
+
+def test_a_video_under_the_threshold_has_a_reason_and_a_moment_to_play(visit, tmp_path):
+    outcome = make_outcome(write_media(tmp_path / "a.mp4"), 0.74)
+    candidates = Segment("audio", 0.1, 0.3, 0.1), Segment("visual", *EVENT, 0.4)
+    result = replace(outcome.result, visual_probability=0.74, candidates=candidates)
+    page = visit(write(tmp_path, [replace(outcome, result=result)], threshold=0.75))
+    expect(page.locator("#why")).to_have_text(
+        "Not flagged: the picture is forged with probability 0.740, "
+        "which is not above the threshold of 0.750."
+    )
+    expect(page.locator(".visual .threshold")).to_have_attribute("y1", "11.5")  # Of 46.
+    page.keyboard.press("Enter")
     assert_plays_the_event(page)
+
+
+def test_a_phone_shows_the_table_and_the_player_without_scrolling_sideways(visit, run):
+    page = visit(run)
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.locator(NAMES).first.click()
+    expect(page.locator("#player video")).to_be_in_viewport()
+    for part in ("html", "#scroller", "#detail"):
+        assert page.locator(part).evaluate("node => node.scrollWidth <= node.clientWidth")
 
 
 def test_evaluate_adds_the_curves_and_the_true_segments(visit, run, tmp_path):
@@ -124,6 +114,8 @@ def test_evaluate_adds_the_curves_and_the_true_segments(visit, run, tmp_path):
     page = visit(run)
     expect(page.locator("#metrics div").first).to_have_text("AUC0.500")
     expect(page.locator("#measured .curve")).to_have_count(2)
+    expect(page.locator("#measured .operating-point")).to_have_count(2)
+    expect(page.locator("#roc")).to_contain_text("At 0.500: 50% of fakes, and 50% of real videos")
     expect(page.locator(".visual .truth")).to_have_count(1)
     page.get_by_role("button", name="False alarms").click()
     expect(page.locator(NAMES)).to_have_text(["gone.mp4"])
@@ -149,7 +141,7 @@ def test_a_large_run_has_pages_and_a_timeline_for_every_flagged_video(visit, tmp
     page = visit(write(tmp_path, outcomes, shipped_weights=False, model="/models/mine"))
     expect(page.locator("#trust")).to_contain_text("your own model, from /models/mine")
     expect(page.locator(NAMES)).to_have_count(100)
-    page.get_by_role("button", name="Next").click()
+    page.get_by_role("button", name="Next page").click()
     expect(page.locator("#detail .facts")).to_have_text(str(tmp_path / "499.mp4"))
     expect(page.locator(".segments video")).to_be_visible()  # In place of a stored thumbnail.
     expect(page.locator(".segments video")).to_have_js_property("currentTime", 1.2)

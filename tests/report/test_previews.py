@@ -1,20 +1,24 @@
-"""Timelines and thumbnails."""
+"""Timelines, thumbnails and preview clips."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 from upath import UPath
 
+from erf_tfd.media.source import Source
 from erf_tfd.outputs.history import History
 from erf_tfd.outputs.journal import Journal
-from erf_tfd.report import thumbnails
+from erf_tfd.report import previews, thumbnails
+from erf_tfd.report.preview_clips import preview_clips
+from erf_tfd.report.previews import add_previews
 from erf_tfd.report.stills import stills
 from erf_tfd.report.thumbnails import add_thumbnails
 from erf_tfd.report.timeline import downsample_scores
-from erf_tfd.result import FrameScores
-from tests.files import EVENT, write_media
+from erf_tfd.result import FrameScores, Segment
+from tests.files import EVENT, decode, find_beep, find_flash, write_media
 from tests.outcomes import make_outcome
 
 
@@ -63,3 +67,28 @@ def test_only_the_likeliest_fakes_are_decoded_again_and_only_once(tmp_path, monk
     assert not capsys.readouterr().err
     add_thumbnails(missing, 1)
     assert "left out b.mp4" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "ts"])
+def test_a_clip_has_its_picture_and_sound_in_step(tmp_path, suffix):
+    source = Source(UPath(write_media(tmp_path / f"a.{suffix}")))
+    [mp4] = filter(None, preview_clips(source, [Segment("audio", 0.9, 1.4, 1)]))
+    (clip := tmp_path / "clip.mp4").write_bytes(mp4)
+    (picture, sound), (whole_picture, whole_sound) = decode(clip), decode(source.path)
+    assert np.add(find_flash(picture), 0.4) == pytest.approx(find_flash(whole_picture), abs=0.001)
+    assert np.add(find_beep(sound), 0.4) == pytest.approx(find_beep(whole_sound), abs=0.005)
+
+
+def test_clips_go_to_the_likeliest_and_the_likeliest_new_fakes_once(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(previews, "MOST_VIDEOS", 1)
+    path, spans = write_media(tmp_path / "a.mp4"), [("audio", *EVENT)]
+    videos = [(0.9, "a", False), (0.9, "a", True), (0.8, "b", False), (0.7, "c", True)]
+    outcomes = add_previews(
+        [replace(make_outcome(path, p, spans, digest=d), is_new=new) for p, d, new in videos], 1
+    )
+    assert [any(outcome.previews) for outcome in outcomes] == [True, False, False, True]
+
+    (journal := Journal(UPath(tmp_path), "x")).add(outcomes[:1])
+    path.unlink()
+    [again] = add_previews(History(journal).recall([outcomes[0].video], None, False), 1)
+    assert again.previews == outcomes[0].previews and not capsys.readouterr().err

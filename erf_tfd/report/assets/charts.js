@@ -24,19 +24,19 @@ function drawHistogram(videos) {
   find("#histogram").append(
     svg(
       "svg",
-      { viewBox: `0 0 ${width} 86`, role: "img", "aria-label": "The number of videos by score" },
+      { viewBox: `0 0 ${width} 86`, role: "img", "aria-label": "The number of videos by probability" },
       line("grid", 0, bottom, width, bottom),
       bars,
       line("guide", x, top - 3, x, bottom),
       caption(`flagged above ${probability(constants.threshold)}`, x, 8, x > width / 2 ? "end" : "start"),
       caption("0", 0, 84, "start"),
-      caption("videos by score", width / 2, 84),
+      caption("videos by probability", width / 2, 84),
       caption("1", width, 84, "end"),
     ),
   );
 }
 
-function drawCurve(figure, { title, across, up, points, chance }) {
+function drawCurve(figure, { title, across, up, points, chance, point, reading }) {
   const x = (value) => 42 + 200 * value;
   const y = (value) => 166 - 160 * value;
   const ticks = [0, 0.5, 1].map((tick) => [
@@ -53,9 +53,11 @@ function drawCurve(figure, { title, across, up, points, chance }) {
       ticks,
       line("guide", x(0), y(chance[0]), x(1), y(chance[1])),
       svg("polyline", { class: "curve", points: points.map(([a, b]) => `${x(a)},${y(b)}`).join(" ") }),
+      point[1] !== null && svg("circle", { class: "operating-point", cx: x(point[0]), cy: y(point[1]), r: 4.5 }),
       caption(across, x(0.5), 195),
       svg("g", { transform: `translate(10 ${y(0.5)}) rotate(-90)` }, caption(up, 0, 0)),
     ),
+    html("p", { class: "hint" }, reading),
   );
 }
 
@@ -69,18 +71,25 @@ function showEvaluation({ labels, protocol, threshold, metrics, curves, truth })
     find("#metrics").append(html("div", {}, html("dt", {}, name), html("dd", {}, probability(value))));
   }
   if (!curves) return find("#roc").append(html("p", { class: "hint" }, "Curves need both real and fake videos."));
+  const { falseAlarms, recall, precision } = curves.operatingPoint;
+  const percent = (share) => `${Number((100 * share).toPrecision(3))}%`;
+  const at = `● At ${probability(threshold)}:`;
   drawCurve(find("#roc"), {
     title: "ROC",
-    across: "real videos flagged",
-    up: "fake videos flagged",
+    across: "share of real videos flagged",
+    up: "share of fakes flagged",
     points: curves.roc,
     chance: [0, 1],
+    point: [falseAlarms, recall],
+    reading: `${at} ${percent(recall)} of fakes, and ${percent(falseAlarms)} of real videos`,
   });
   drawCurve(find("#precision-recall"), {
     title: "Precision and recall",
-    across: "recall",
-    up: "precision",
+    across: "recall: share of fakes flagged",
+    up: "precision: flags that are right",
     points: curves.precisionRecall,
     chance: [curves.shareFake, curves.shareFake],
+    point: [recall, precision],
+    reading: precision === null ? `${at} nothing is flagged` : `${at} ${percent(precision)} of the flags are right`,
   });
 }

@@ -23,15 +23,29 @@ function svg(tag, attributes = {}, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-async function unpack(id) {
-  const text = atob(document.getElementById(id).textContent);
-  if (!text) return null;
+function fromBase64(encoded) {
+  const text = atob(encoded);
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
+}
+
+async function unpack(id) {
+  const bytes = fromBase64(document.getElementById(id).textContent);
+  if (!bytes.length) return null;
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   return new Response(stream).json();
 }
 
+let lastBlock = {};
+
+async function detailOf({ index }) {
+  const id = `details-${Math.floor(index / constants.videosPerBlock)}`;
+  if (lastBlock.id !== id) lastBlock = { id, details: unpack(id) };
+  return (await lastBlock.details)[index % constants.videosPerBlock];
+}
+
+const asSegment = ([modality, start, end, score]) => ({ modality, start, end, score });
 const count = (n) => n.toLocaleString("en");
 const probability = (p) => (p === null ? "–" : p.toFixed(3));
 const badge = (verdict) => html("span", { class: `badge ${verdict}` }, verdict);

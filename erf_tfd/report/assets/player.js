@@ -1,66 +1,142 @@
-// Plays the source file, where the browser can reach it.
+// Plays a stretch from the video's file, or else from its preview clip, or says why it cannot.
 
-// First as it lay from the report's folder, in case the two have moved together or are served.
-function addresses(link) {
-  if (!link) return [];
-  const absolute = location.protocol === "file:" ? [`file://${link}`] : [];
-  if (!constants.folderLink) return absolute;
-  const [from, to] = [constants.folderLink, link].map((path) => path.split("/").filter(Boolean));
-  let nShared = 0;
-  while (nShared < from.length && from[nShared] === to[nShared]) nShared++;
-  return [`./${"../".repeat(from.length - nShared)}${to.slice(nShared).join("/")}`, ...absolute];
-}
+const SEEK_TOLERANCE_SECONDS = 0.1;
 
-// The browser tries each address in turn, and reports an error on the last one if none plays.
-function mediaElement(urls, attributes, onFailure) {
-  const sources = urls.map((src) => html("source", { src }));
-  sources.at(-1)?.addEventListener("error", onFailure);
-  return html("video", { preload: "metadata", playsinline: "", ...attributes }, sources);
-}
-
-function release(media) {
-  media.replaceChildren();
-  media.load();
-}
+// A file as it was opened: { media }, or { fault } with a sentence's beginning.
+const attempt = (name, opening) =>
+  opening.then(
+    (media) => ({ name, media }),
+    ({ message }) => ({ name, fault: `${name} ${message}` }),
+  );
 
 class Player {
-  node = html("div", { id: "player" });
   onTime = () => {};
-  #end = Infinity;
+  #screen = html("div", { class: "screen" });
+  #notice = html("p", { class: "notice", role: "status" });
+  #lifetime = new AbortController();
+  #clips = new Map();
 
-  constructor({ link, sidecarLink }) {
-    this.main = addresses(link);
-    this.sidecar = addresses(sidecarLink);
-    this.#open(this.main);
+  // `first` is the stretch to stand at until one is played.
+  constructor(video, detail, first) {
+    const { signal } = this.#lifetime;
+    this.video = video;
+    this.detail = detail;
+    this.expected = { seconds: detail.sidecarLink ? null : video.seconds, hasPicture: video.visual !== null };
+    this.file = attempt("The file", openLink(detail.link, this.expected, signal));
+    this.sidecar = detail.sidecarLink && attempt("The sound file", openLink(detail.sidecarLink, {}, signal));
+
+    const input = html("input", { type: "file", hidden: "", onchange: () => this.#takeCopy(input) });
+    this.offer = html("button", { onclick: () => input.click() }, "Choose a copy…");
+    this.undo = html("button", { hidden: "", onclick: () => this.#useCopy(null) }, "Stop using the copy");
+    this.choices = html("div", { class: "actions", hidden: "" }, input, this.offer, this.undo);
+    this.node = html("div", { id: "player" }, this.#screen, this.#notice, this.choices);
+    this.#notice.textContent = "Opening the file…";
+    this.play(first, false);
   }
 
-  play({ modality, start, end }) {
-    const urls = modality === "audio" && this.sidecar.length ? this.sidecar : this.main;
-    if (urls !== this.urls) this.#open(urls);
-    this.#end = end;
-    this.media.currentTime = start;
-    this.media.play().catch(() => {}); // A file that cannot play has said so already.
+  close() {
+    this.#lifetime.abort();
   }
 
-  #open(urls) {
-    if (this.media) release(this.media);
-    const media = mediaElement(urls, { controls: "" }, () => media === this.media && this.#offerChoice());
+  async play(stretch, starts = true) {
+    const request = (this.request = { stretch, starts });
+    this.media?.pause();
+    const isSidecar = this.sidecar && stretch.modality === "audio";
+    const file = await (isSidecar ? this.sidecar : (this.copy ?? this.file));
+    const { preview } = stretch;
+    const shownFile = file.fault && preview ? await this.#clip(preview) : file;
+    if (request !== this.request || this.#lifetime.signal.aborted) return;
+
+    const { media } = shownFile;
+    const isClip = shownFile !== file;
+    const sentences = [this.refusal, file.remark, file.fault && `${file.fault}.`];
+    if (!media) sentences.push(isClip ? `${shownFile.fault}.` : "This stretch has no preview clip.");
+    else if (isClip) sentences.push(`This is a preview clip of ${during({ start: preview.start, end: preview.start + media.duration })}.`);
+    else if (!media.videoWidth && !isSidecar) sentences.push("The file has no picture, or none that this browser can decode.");
+    else if (this.sidecar && !isSidecar) sentences.push("Its sound is in a file of its own: click the sound's lane.");
+    this.#notice.textContent = sentences.filter(Boolean).join(" ");
+    this.choices.hidden = !file.fault && !this.copy;
+    this.refusal = null;
+    if (media !== this.media) this.#screen.replaceChildren(media ?? "");
+    this.media = media;
+    if (!media) return;
+
+    const needsSound = !isClip && this.video.audio !== null && (isSidecar || !this.sidecar);
+    this.#start(shownFile, isClip ? preview.start : 0, needsSound);
+  }
+
+  #start(file, offset, needsSound) {
+    const [{ media }, { request }] = [file, this];
+    const start = request.stretch.start - offset;
+    let [end, isPlaced] = [request.stretch.end - offset, false];
+    const fail = (reason) => {
+      if (request !== this.request) return;
+      media.pause();
+      Object.assign(file, { media: null, fault: `${file.name} ${reason}` });
+      this.play(request.stretch, request.starts);
+    };
     const follow = () => {
-      if (media.currentTime >= this.#end) media.pause();
-      this.onTime(media.currentTime);
+      if (request !== this.request) return;
+      if (media.currentTime >= end) {
+        end = Infinity; // The player's own button goes on from here.
+        media.pause();
+      }
+      this.onTime(media.currentTime + offset);
       if (!media.paused) requestAnimationFrame(follow);
     };
-    media.onplay = media.onseeked = follow;
-    media.onpause = () => media.paused && (this.#end = Infinity);
-    media.onloadedmetadata = () => media.classList.toggle("sound-only", !media.videoWidth);
-    [this.urls, this.media] = [urls, media];
-    this.node.replaceChildren(media);
-    if (!urls.length) this.#offerChoice();
+    media.controls = true;
+    media.classList.toggle("sound-only", !media.videoWidth);
+    media.onerror = () => fail("cannot be decoded by this browser");
+    media.ontimeupdate = () => needsSound && media.played.length && !decodesSound(media) && fail("has no sound that this browser can decode");
+    media.onplay = follow;
+    media.onseeked = () => {
+      if (request !== this.request) return;
+      if (!isPlaced) {
+        isPlaced = true;
+        if (Math.abs(media.currentTime - Math.min(start, media.duration)) > SEEK_TOLERANCE_SECONDS) return fail("does not let this browser seek in it");
+        if (request.starts) media.play().catch(() => {}); // The next stretch may interrupt it.
+      }
+      follow();
+    };
+    media.currentTime = start;
+    if (!media.seeking) media.onseeked();
   }
 
-  #offerChoice() {
-    const onchange = ({ target }) => this.#open((this.main = [URL.createObjectURL(target.files[0])]));
-    const text = "The file is out of this browser's reach, or in a format that it cannot play. To play the segments, choose a copy:";
-    this.node.replaceChildren(html("p", {}, html("label", {}, text, html("input", { type: "file", onchange }))));
+  #clip(preview) {
+    if (!this.#clips.has(preview)) {
+      const { signal } = this.#lifetime;
+      const url = blobAddress(new Blob([fromBase64(preview.mp4)], { type: "video/mp4" }), signal);
+      this.#clips.set(preview, attempt("The preview clip", loadMedia(url, signal)));
+    }
+    return this.#clips.get(preview);
+  }
+
+  // A copy may have been converted so that it plays, so only its length and picture must match.
+  async #takeCopy(input) {
+    const [[chosen], { signal }] = [input.files, this.#lifetime];
+    input.value = "";
+    const copy = await attempt(`“${chosen.name}”`, openFile(blobAddress(chosen, signal), this.expected, signal));
+    if (copy.fault) {
+      this.refusal = `${copy.fault}, so it is not used.`;
+      return this.#useCopy(this.copy);
+    }
+    const doubt = chosen.size === this.detail.nBytes ? "" : " Its size is not the scored file's: check that it is the same video.";
+    this.#useCopy(Object.assign(copy, { remark: `The copy ${copy.name} is in use.${doubt}` }));
+  }
+
+  #useCopy(copy) {
+    this.copy = copy;
+    this.undo.hidden = !copy;
+    this.play(this.request.stretch, false);
+  }
+
+  // A frame of the file, for a segment that has no stored thumbnail.
+  liveThumbnail(seconds) {
+    const holder = html("span", { hidden: "" });
+    this.file.then(async ({ media }) => {
+      const still = media?.videoWidth && (await loadMedia(`${media.src}#t=${seconds}`, this.#lifetime.signal).catch(() => null));
+      if (still) fill(holder, {}, [still]).hidden = false;
+    });
+    return holder;
   }
 }

@@ -1,0 +1,73 @@
+"""Encode stretches of a video as H.264 and AAC, for browsers. This runs in a decoding process."""
+
+import io
+import math
+from collections.abc import Generator, Iterator, Sequence
+
+import av
+import numpy as np
+
+from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.media.sound import Sound
+from erf_tfd.media.source import Source
+from erf_tfd.report.stills import frames_at
+from erf_tfd.result import Segment
+
+MARGIN_SECONDS, LONGEST_SECONDS = 0.5, 6.0
+"""The journal keeps a clip without its start, so a new margin would misplace the stored ones."""
+LONGEST_SIDE_PIXELS = 480
+PICTURE_OPTIONS = {"crf": "27", "preset": "veryfast", "maxrate": "300k", "bufsize": "600k"}
+SOUND_RATE_HZ, SOUND_BITS_PER_SECOND = 32_000, 48_000
+
+
+def clip_frames(segment: Segment) -> range:
+    """Give the frames of a segment's clip: the segment with a margin, or its beginning."""
+    start = max(0, segment.start_seconds - MARGIN_SECONDS)
+    end = min(segment.end_seconds + MARGIN_SECONDS, start + LONGEST_SECONDS)
+    return range(math.floor(start * FRAME_RATE_HZ), math.ceil(end * FRAME_RATE_HZ))
+
+
+def preview_clips(source: Source, segments: Sequence[Segment]) -> Iterator[bytes | None]:
+    """Yield each segment's MP4. None only shows that decoding goes on."""
+    spans = [*map(clip_frames, segments)]
+    sounds = yield from _cut_sound(source, spans)
+    for span, samples in zip(spans, sounds, strict=True):
+        yield (yield from _encode(source, span, samples))
+
+
+def _cut_sound(source: Source, spans: Sequence[range]) -> Generator[None, None, list[np.ndarray]]:
+    """Return each span's samples, as the model heard them."""
+    parts: list[list[np.ndarray]] = [[np.empty((0, SAMPLES_PER_FRAME))] for _ in spans]
+    position = 0
+    for block in Sound(source):
+        for span, own in zip(spans, parts, strict=True):
+            if position < span.stop and span.start < position + len(block.values):
+                own.append(block.values[max(0, span.start - position) : span.stop - position])
+        if (position := position + len(block.values)) >= max(span.stop for span in spans):
+            break
+        yield None
+    return [np.concatenate(own, dtype=np.float32).ravel() for own in parts]
+
+
+def _encode(source: Source, span: range, samples: np.ndarray) -> Generator[None, None, bytes]:
+    file, packets, picture = io.BytesIO(), [], None
+    with av.open(file, "w", format="mp4") as container:
+        for shown in frames_at(source.path, [(frame + 0.5) / FRAME_RATE_HZ for frame in span]):
+            if shown is None:
+                yield None
+                continue
+            if picture is None:
+                picture = container.add_stream("h264", FRAME_RATE_HZ, PICTURE_OPTIONS)
+                picture.cctx.height, picture.cctx.width = shown.draw(LONGEST_SIDE_PIXELS).shape[:2]
+                picture.cctx.thread_count = 1
+            pixels = shown.canvas.draw(shown.frame, picture.cctx.width, picture.cctx.height)
+            packets += picture.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels)))
+        packets += picture.encode(None) if picture else []
+        if len(samples):
+            sound = container.add_stream("aac", SOUND_RATE_HZ, {"aac_coder": "fast"}, layout="mono")
+            sound.cctx.bit_rate = SOUND_BITS_PER_SECOND
+            frame = av.AudioFrame.from_ndarray(samples.clip(-1, 1)[None], "flt", "mono")
+            frame.sample_rate, frame.pts = SAMPLE_RATE_HZ, 0
+            packets += sound.encode(frame) + sound.encode(None)
+        container.mux(packets)
+    return file.getvalue()

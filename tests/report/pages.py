@@ -1,0 +1,34 @@
+"""Write reports of made-up results, and see what they play."""
+
+from dataclasses import replace
+
+import pytest
+from upath import UPath
+
+from erf_tfd.pipeline.writing import write_run
+from tests.files import EVENT
+from tests.outcomes import RUN
+from tests.servers import wait_for
+
+HOSTILE = "<img src=x onerror=alert(1)>\"'&amp; {{7*7}} #?%41 视频<!--.mp4"
+CAUSE = "</script><script>alert(2)</script> is no video"
+NAMES = "tbody td.name"
+
+
+def write(out, outcomes, **changes):
+    write_run(UPath(out), outcomes, replace(RUN, **changes), None, "prediction.txt")
+    return out
+
+
+def assert_plays_the_event(page, clip_start=0):
+    played = "v => v.paused && v.played.length && [v.played.start(0), v.currentTime]"
+    start, end = wait_for(lambda: page.locator("#player video").evaluate(played), 30)
+    start, end = start + clip_start, end + clip_start
+    assert start == pytest.approx(EVENT[0], abs=0.05) and EVENT[1] <= end < 2
+
+
+def download(page, path):
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="Download labels").click()
+    saved.value.save_as(path)
+    return UPath(path)
