@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -46,7 +47,9 @@ def forge(
 
 
 def train(
-    dataset: Annotated[str, Argument(help="A data set's root, or a CSV file of labels.")],
+    datasets: Annotated[
+        list[str], Argument(metavar="DATASET...", help="Data sets' roots, or CSV files of labels.")
+    ],
     out: Out,
     preset: Annotated[
         str | None, Option(metavar="NAME", help="base or paper. [default: base]")
@@ -57,6 +60,13 @@ def train(
     keep: Annotated[
         Modality | None, Option(help="A stream of --model that stays as it is.")
     ] = None,
+    epochs: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Of the network. [default: the preset's or model's]"),
+    ] = None,
+    seed: Annotated[
+        int | None, Option(min=0, metavar="N", help="[default: the preset's or model's]")
+    ] = None,
     config: Annotated[str | None, Option(metavar="FILE", help="Changed settings, in TOML.")] = None,
     cache: Annotated[str | None, Option(metavar="URL", help="[default: DIR/cache]")] = None,
     device: Device = "auto",
@@ -64,19 +74,21 @@ def train(
         bool, Option("--skip-faulty", help="Leave out clips whose file or label is at fault.")
     ] = False,
 ) -> None:
-    """Train a model on a labelled data set. Run again, it goes on where it stopped.
+    """Train a model on labelled data sets. Run again, it goes on where it stopped.
 
     \b
     Examples:
       erf-tfd train forged/ --out model/
-      erf-tfd train labels.csv --model shipped --out tuned/
+      erf-tfd train forged/ labels.csv --out model/ --epochs 8 --seed 1
+      erf-tfd train marks.csv --model shipped --out tuned/
     """
-    require_paths([dataset])
+    require_paths(datasets)
     start_up()
     from erf_tfd import flows
     from erf_tfd.cli import printing
 
-    arguments = (dataset, out, preset, model, config, cache, device, skip_faulty, keep)
+    roots: list[str | Path] = [*datasets]
+    arguments = (roots, out, preset, model, config, cache, device, skip_faulty, keep, epochs, seed)
     if int(os.environ.get("RANK", 0)):  # Under torchrun, only the first process reports.
         flows.train.fn(*arguments)
         return

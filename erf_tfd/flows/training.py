@@ -1,4 +1,4 @@
-"""A data set to a model folder."""
+"""Data sets to a model folder."""
 
 from contextlib import nullcontext
 from pathlib import Path
@@ -14,7 +14,7 @@ from erf_tfd.storage.paths import locate, locate_existing, prepare_folder
 
 @flow
 def train(
-    dataset: str | Path,
+    dataset: str | Path | list[str | Path],
     out: str | Path,
     preset: str | None = None,
     model: str | Path | None = None,
@@ -23,6 +23,8 @@ def train(
     device: DeviceChoice = "auto",
     skip_faulty: bool = False,
     keep: Modality | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
 ) -> dict[str, float | None]:
     """Train from a preset, or fine-tune a model folder, and return the validation figures."""
     # They take a second to import, which scoring should not wait for.
@@ -41,18 +43,22 @@ def train(
         trained = locate_model(model)
         if trained.resolve() == locate(out).resolve():
             raise UsageError(f"fine-tuning would overwrite {trained}: name another folder to write")
+    roots = [*map(locate_existing, dataset if isinstance(dataset, list) else [dataset])]
+    if not roots:
+        raise UsageError("there is no data set to train on")
+    options = {name: x for name, x in (("epochs", epochs), ("seed", seed)) if x is not None}
     check_training_files(locate(out))
     with processes.process_group(chosen := choose_device(device)):
         if trained and preset and keep:
-            learner = start.from_preset_keeping(preset, changes, trained, keep)
+            learner = start.from_preset_keeping(preset, changes, trained, keep, options)
         elif trained:
-            learner = start.from_folder(trained, changes, keep)
+            learner = start.from_folder(trained, changes, keep, options)
         else:
-            learner = start.from_preset(preset or "base", changes)
+            learner = start.from_preset(preset or "base", changes, options)
         processes.check_batch_sizes(learner.settings.training)
         folder = prepare_folder(out)
         with nullcontext() if processes.rank() else lock_folder(folder):
             cache_root = prepare_folder(cache or folder / "cache")
-            clips = read_dataset(locate_existing(dataset), learner.settings.training, skip_faulty)
+            clips = read_dataset(roots, learner.settings.training, skip_faulty)
             fine_tuning = bool(model and not preset)
             return trainer.train(learner.to(chosen), clips, folder, cache_root, fine_tuning)

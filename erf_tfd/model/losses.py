@@ -9,10 +9,14 @@ from torch.nn import functional as F
 from erf_tfd.core.clock import MODALITIES, Modality
 from erf_tfd.model.boundary_localization import valid_cells
 from erf_tfd.model.head import Points
-from erf_tfd.model.network import Network
+from erf_tfd.model.network import Classified, Localized, Network
 from erf_tfd.model.steps import Steps, masked_mean
 from erf_tfd.model.targets import iou, map_targets, point_targets, step_targets
 from erf_tfd.settings.schema import TrainingSettings
+
+ABSENT = -1e4
+"""The peak of a stream with no evidence."""
+RUN_RADIUS_FRAMES = 3
 
 
 def losses(
@@ -20,11 +24,18 @@ def losses(
     features: Mapping[Modality, Steps],
     segments: Mapping[Modality, Tensor],
     weights: TrainingSettings,
+    forged_streams: Mapping[Modality, Tensor] | None = None,
 ) -> dict[str, Tensor]:
-    """The weighted terms, to be summed. `segments` counts frames."""
+    """The weighted terms, to be summed. `segments` counts frames.
+
+    `forged_streams` adds the clips' own term, which is the only one if `segments` is empty.
+    """
     fused = network.fuse(features)
     classified = network.classify(fused)
     localized = network.localize(fused, classified)
+    by_clip = _clip_terms(classified, localized, forged_streams) if forged_streams else {}
+    if not segments:
+        return by_clip
     either = torch.cat([segments[m] for m in features], dim=1)
     known = torch.stack([memory.mask for memory in fused.memories.values()])
     forged = step_targets(either, known.shape[-1]) > 0
@@ -54,7 +65,40 @@ def losses(
             reconstruction = masked_mean(fused.reconstruction_errors[m], genuine)
             own["reconstruction"] = weights.reconstruction_weight * reconstruction
         terms |= {f"{m} {name}": term / len(MODALITIES) for name, term in own.items()}
-    return terms
+    return terms | by_clip
+
+
+def _clip_terms(
+    classified: Classified, localized: Localized, forged: Mapping[Modality, Tensor]
+) -> dict[str, Tensor]:
+    runs = {m: run_peak(x, RUN_RADIUS_FRAMES) for m, x in classified.frame_logits.items()}
+    loss = clip_loss(runs, forged)
+    if localized.points:
+        loss += clip_loss({m: peak(x.logits, x.mask) for m, x in localized.points.items()}, forged)
+    return {"clip": loss}
+
+
+def peak(logits: Tensor, mask: Tensor) -> Tensor:
+    """[batch]: the highest of the logits that the mask selects."""
+    return logits.float().masked_fill(~mask, ABSENT).amax(dim=1)
+
+
+def run_peak(logits: Steps, radius: int) -> Tensor:
+    """[batch]: the highest mean of a run of logits."""
+    return peak(logits.mean_around(radius)[..., 0], logits.mask)
+
+
+def clip_loss(peaks: Mapping[Modality, Tensor], forged: Mapping[Modality, Tensor]) -> Tensor:
+    """Multiple-instance loss: a stream is forged if its peak is.
+
+    `forged` is 1 or 0 for each clip, or NaN for streams of which at least one is forged.
+    """
+    logits, targets = (torch.stack([x[m] for m in peaks]) for x in (peaks, forged))
+    unnamed = targets.isnan()
+    each = F.binary_cross_entropy_with_logits(logits, targets.nan_to_num(), reduction="none")
+    named = (each * (~unnamed & (logits > ABSENT))).sum(dim=0)
+    either = peak(logits.T, unnamed.T)
+    return (named + F.softplus(-either) * (either > ABSENT)).mean()
 
 
 def contrastive_loss(a: Tensor, b: Tensor, forged: Tensor, margin: float) -> Tensor:

@@ -26,6 +26,9 @@ class Steps(NamedTuple):
         """The same steps with other values."""
         return Steps(values * self.mask[..., None], self.mask)
 
+    def rows(self, chosen: list[int]) -> "Steps":
+        return Steps(self.values[chosen], self.mask[chosen])
+
     def pooled(self, stride: int) -> "Steps":
         """The mean of the unmasked steps in each group."""
         if stride == 1:

@@ -1,7 +1,7 @@
 """Plan an epoch's batches, and load one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -27,10 +27,23 @@ class Batch:
     segments: dict[Modality, Tensor]
     """In frames, with a row for each `n_joined` clips."""
     n_joined: int
+    forged: dict[Modality, Tensor] = field(default_factory=dict)
+    """For each of those rows: 1 or 0, or NaN if its label names no stream."""
+    untimed: tuple[int, ...] = ()
+    """The rows that are forged at times which `segments` lacks."""
 
     def to(self, device: torch.device) -> "Batch":
         features = {modality: steps.to(device) for modality, steps in self.features.items()}
-        return Batch(features, {m: x.to(device) for m, x in self.segments.items()}, self.n_joined)
+        segments, forged = (
+            {m: x.to(device) for m, x in labels.items()} for labels in (self.segments, self.forged)
+        )
+        return Batch(features, segments, self.n_joined, forged, self.untimed)
+
+    @property
+    def timed(self) -> list[int]:
+        """The rows whose forgeries are all in `segments`."""
+        n_rows = len(next(iter(self.segments.values())))
+        return [row for row in range(n_rows) if row not in self.untimed]
 
     def encoded(self, encoders: Mapping[Modality, TrainedEncoder]) -> dict[Modality, Steps]:
         """Encode a batch whose features are the backbones'."""
@@ -70,13 +83,15 @@ class Batches:
         if not (clips := [self.examples[index] for index in indices]):
             return Batch({}, {}, 1)
         longest, n_joined = self.longest_frames, 1
-        if rng.random() < self.joined_share:
+        timed = not any(clip.label.untimed for clip in clips)
+        if rng.random() < self.joined_share and timed:
             longest = min(longest, *(clip.n_frames for clip in clips))
             fitting = [n for n in (1, 2, 4, 8) if n * longest <= self.longest_frames]
             n_joined = int(rng.choice([n for n in fitting if len(clips) % n == 0][-2:]))
-        pairs = [(clip, _random_stretch(clip.n_frames, longest, rng)) for clip in clips]
+        pairs = [(clip, _random_stretch(clip, longest, rng)) for clip in clips]
         batch = self._read(pairs, n_joined, rng)
-        if self.dubbed_share and len(batch.features) == 1 and rng.random() < self.dubbed_share:
+        dubbable = timed and len(batch.features) == 1
+        if self.dubbed_share and dubbable and rng.random() < self.dubbed_share:
             [own] = batch.features
             if dubs := self._draw_dubs(OTHER[own], [len(frames) for _, frames in pairs], rng):
                 other = self._read(dubs, n_joined, rng)
@@ -84,18 +99,18 @@ class Batches:
                     other.features | batch.features,
                     other.segments | batch.segments,
                 )
-                return Batch(features, segments, n_joined)
+                return Batch(features, segments, n_joined, other.forged | batch.forged)
         return batch
 
     def _draw_dubs(
         self, modality: Modality, lengths: list[int], rng: np.random.Generator
     ) -> list[tuple[Example, range]]:
         """Choose stretches of these lengths from clips with a stream. One may outlast its clip."""
-        if not len(having := np.flatnonzero(self.examples.has(modality))):
+        if not len(having := np.flatnonzero(self.examples.has(modality) & ~self.examples.untimed)):
             return []
         clips = [self.examples[index] for index in rng.choice(having, len(lengths))]
         return [
-            (clip, _random_stretch(max(clip.n_frames, length), length, rng))
+            (clip, _random_stretch(replace(clip, n_frames=max(clip.n_frames, length)), length, rng))
             for clip, length in zip(clips, lengths, strict=True)
         ]
 
@@ -103,7 +118,7 @@ class Batches:
         self, pairs: list[tuple[Example, range]], n_joined: int, rng: np.random.Generator
     ) -> Batch:
         excerpts = [self.reader.excerpt(clip, frames, rng) for clip, frames in pairs]
-        features, segments = {}, {}
+        features, segments, forged = {}, {}, {}
         for modality, steps in pad(excerpts, self.reader.encoders).items():
             if steps.mask.sum() < 2:  # Batch norm needs two.
                 continue
@@ -120,9 +135,23 @@ class Batches:
                 ]
             features[modality] = steps
             segments[modality] = pad_segments(spans, FRAME_RATE_HZ)
-        return Batch(features, segments, n_joined)
+            forged[modality] = torch.tensor(
+                [
+                    _is_forged(clip, modality, own)
+                    for (clip, _), own in zip(pairs[::n_joined], spans, strict=True)
+                ]
+            )
+        untimed = tuple(row for row, (clip, _) in enumerate(pairs) if clip.label.untimed)
+        return Batch(features, segments, n_joined, forged, untimed)
 
 
-def _random_stretch(n_frames: int, longest: int, rng: np.random.Generator) -> range:
-    start = int(rng.integers(max(0, n_frames - longest) + 1))
-    return range(start, min(n_frames, start + longest))
+def _is_forged(clip: Example, modality: Modality, spans: list[Span]) -> float:
+    """Label a stretch's stream, given the forged spans in it."""
+    if clip.label.is_forged(modality) is None:
+        return np.nan
+    return float(bool(spans) or modality in clip.label.untimed)
+
+
+def _random_stretch(clip: Example, longest: int, rng: np.random.Generator) -> range:
+    start = clip.first_frame + int(rng.integers(max(0, clip.n_frames - longest) + 1))
+    return range(start, start + min(clip.n_frames, longest))

@@ -27,6 +27,7 @@ WHOLE_SHARE = 0.9
 class _Stream:
     evidence: Evidence
     spans: list[Span]
+    is_forged: bool
 
     @property
     def wholly_fake(self) -> bool:
@@ -44,9 +45,9 @@ def fit_decision(
     regressions, trees = dict(former.regressions), dict(former.trees)
     for modality in set(MODALITIES) - {kept}:
         streams = [
-            _Stream(found.evidence[modality], label.segments(modality))
+            _Stream(found.evidence[modality], label.segments(modality), is_forged)
             for found, label in zip(findings, labels, strict=True)
-            if modality in found.evidence
+            if modality in found.evidence and (is_forged := label.is_forged(modality)) is not None
         ]
         if settings.segments.erf == "tree":
             forged = [stream for stream in streams if stream.spans]
@@ -55,7 +56,7 @@ def fit_decision(
             trees[modality] = tree or trees[modality]
         fitted = fit_regression(
             [measure_signs(stream.evidence, settings.segments) for stream in streams],
-            [bool(stream.spans) for stream in streams],
+            [stream.is_forged for stream in streams],
             settings.training.fitted_signs[modality],
             settings.training.fixed_weights,
         )

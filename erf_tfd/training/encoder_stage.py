@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from erf_tfd.model.encoders.encoder import TrainedEncoder
-from erf_tfd.model.losses import edge_loss, frame_loss
+from erf_tfd.model.losses import RUN_RADIUS_FRAMES, clip_loss, edge_loss, frame_loss, run_peak
 from erf_tfd.model.probe import Probe
 from erf_tfd.settings.schema import TrainingSettings
 from erf_tfd.training.batches import Batch, Batches
@@ -34,6 +34,7 @@ class EncoderStage(TrainingStage):
         self.learning_rate = settings.encoder_learning_rate
         size, longest = settings.encoder_batch_size, settings.clip_frames[modality]
         self.batches = Batches(examples, reader, size, longest, {modality: encoder})
+        self._by_clip = examples.untimed.any()
         # Only what this stage reads, so that a run which changes a later one reuses the encoder.
         self.recipe = (
             (encoder.fingerprint(), self.n_epochs, self.learning_rate, size, longest),
@@ -44,8 +45,15 @@ class EncoderStage(TrainingStage):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         modality = self.encoder.modality
         alone, in_context, edge = self.probe(batch.encoded(self.batches.learners)[modality])
-        segments = batch.segments[modality] * self.encoder.steps_per_frame
-        return {
+        rate, terms = self.encoder.steps_per_frame, {}
+        if self._by_clip:
+            peaks = {modality: run_peak(in_context, RUN_RADIUS_FRAMES * rate)}
+            terms[f"{modality} clip"] = clip_loss(peaks, batch.forged)
+        segments = batch.segments[modality] * rate
+        if batch.untimed:
+            alone, in_context, edge = (x.rows(batch.timed) for x in (alone, in_context, edge))
+            segments = segments[batch.timed]
+        return terms | {
             f"{modality} frame": frame_loss(alone, segments) + frame_loss(in_context, segments),
             f"{modality} edge": self._edge_weight * edge_loss(edge, segments),
         }

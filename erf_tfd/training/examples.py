@@ -23,6 +23,8 @@ class Example:
     modalities: tuple[Modality, ...]
     n_frames: int
     """By the file's header, so the stream may be a little shorter."""
+    first_frame: int = 0
+    """Of the `n_frames` that are trained on, if they are only a part of the file."""
 
     def spans_within(self, modality: Modality, frames: range) -> list[Span]:
         """The forged parts of a stretch of the clip, timed from that stretch's start."""
@@ -37,19 +39,23 @@ class Examples:
     def __init__(self, examples: Iterable[Example]) -> None:
         self._file, self._lock = TemporaryFile(), Lock()  # noqa: SIM115
         finalize(self, self._file.close)
-        self._offsets, n_frames, kinds = array("q"), array("i"), array("b")
+        self._offsets, n_frames, kinds, untimed = array("q"), array("i"), array("b"), array("b")
         digest = hashlib.sha256()
         for example in examples:
             self._offsets.append(self._file.tell())
             pickle.dump(example, self._file)
             n_frames.append(example.n_frames)
             kinds.append(sum(1 << MODALITIES.index(modality) for modality in example.modalities))
+            untimed.append(bool(example.label.untimed))
             # No full path and no date, so that a job may copy its data set anew and still resume.
             label, source = example.label, example.source
             n_bytes = source.stamp and source.stamp.n_bytes
             spans = [label.segments(modality) for modality in MODALITIES]
             digest.update(ascii((label.file, spans, n_bytes, source.filters)).encode())
+            if label.untimed or example.first_frame:
+                digest.update(ascii((label.untimed, example.first_frame)).encode())
         self.n_frames, self.kinds = np.array(n_frames), np.array(kinds)
+        self.untimed = np.array(untimed, bool)
         self.digest = digest.hexdigest()
 
     def __len__(self) -> int:

@@ -82,19 +82,23 @@ def _check(split: Split, label: Label) -> Example | str:
         return describe_fault(label, error)
     if cause := _unmatched(label, header.modalities) or _outside(label, seconds):
         return describe_fault(label, cause)
-    if header.n_sound_tracks > 1 and label.segments("audio"):
+    if header.n_sound_tracks > 1 and label.is_forged("audio") is not False:
         cause = "it has several sound tracks, and its label cannot say which is forged: keep one"
         return describe_fault(label, cause)
+    if label.untimed and len(header.modalities) == 1:  # Then `any` can mean only that stream.
+        label = label.model_copy(update={"untimed": header.modalities})
     n_frames = max(1, int(seconds * FRAME_RATE_HZ + 0.5))
     return Example(source, label, header.modalities, n_frames)
 
 
 def _unmatched(label: Label, streams: tuple[Modality, ...]) -> str | None:
-    if label.is_fake and not any(label.segments(modality) for modality in MODALITIES):
+    if label.is_fake and not (label.untimed or any(map(label.segments, MODALITIES))):
         return "it is fake, but has no audio or visual segments"
     for modality in MODALITIES:
         if label.segments(modality) and modality not in streams:
             return f"it has {modality} segments, but no such stream"
+        if modality in label.untimed and modality not in streams:
+            return f"its {modality} stream is called forged, but it has no such stream"
         if modality in FORGED_STREAMS.get(label.modify_type, ()) and not label.segments(modality):
             return f"it is {label.modify_type}, but has no {modality} segments"
     return None

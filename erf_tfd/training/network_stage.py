@@ -43,13 +43,27 @@ class NetworkStage(TrainingStage):
         shares = settings.joined_share, settings.dubbed_share
         self.batches = Batches(examples, reader, settings.batch_size, longest, learners, *shares)
         self._validation = validation
+        # Genuine clips then get the clips' term too, or any clip's peak would rise at no cost.
+        self._by_clip = examples.untimed.any()
         fingerprints = [encoder.fingerprint() for encoder in reader.encoders.values()]
         self.recipe = describe_learning(model.settings), fingerprints
         self.judge = validation.examples.digest + describe(model.settings.segments)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features = batch.encoded(self.batches.learners) if self.learners else batch.features
-        return losses(self.network, batch.joined(features), batch.segments, self._settings)
+        if not batch.untimed:
+            forged = batch.forged if self._by_clip else None
+            joined = batch.joined(features)
+            return losses(self.network, joined, batch.segments, self._settings, forged)
+        terms: dict[str, Tensor] = {}
+        for rows, segments in ((batch.timed, batch.segments), ([*batch.untimed], {})):
+            if rows:
+                own = {m: steps.rows(rows) for m, steps in features.items()}
+                spans, forged = ({m: x[m][rows] for m in x} for x in (segments, batch.forged))
+                share = len(rows) / (len(batch.timed) + len(batch.untimed))
+                for name, term in losses(self.network, own, spans, self._settings, forged).items():
+                    terms[name] = terms.get(name, 0) + share * term
+        return terms
 
     def validate(self) -> Metrics:
         return self._validation.run()

@@ -1,5 +1,6 @@
 """A data set becomes clips to train on and clips to validate on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 
@@ -8,7 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from upath import UPath
 
-from erf_tfd.datasets.layouts import KNOWN_ROOTS, Layout, find_splits
+from erf_tfd.datasets.layouts import KNOWN_ROOTS, Layout, Split, find_splits
 from erf_tfd.errors import UsageError
 from erf_tfd.runtime.progress import console
 from erf_tfd.settings.schema import TrainingSettings
@@ -25,16 +26,20 @@ class Dataset:
     """For the clips that fail only once they are decoded."""
 
 
-def read_dataset(root: UPath, settings: TrainingSettings, skip_faulty: bool = False) -> Dataset:
-    splits = {split.name: split for split in find_splits(root)}
-    if "train" not in splits:
-        raise UsageError(f"{root} has no train split: name {KNOWN_ROOTS}")
-    training, wrong = check_labels(splits["train"])
-    validation, more = check_labels(splits["val"]) if "val" in splits else (Examples([]), [])
+def read_dataset(
+    roots: UPath | Sequence[UPath], settings: TrainingSettings, skip_faulty: bool = False
+) -> Dataset:
+    """Read one data set, or several as one. The first with a val split decides the protocol."""
+    roots = roots if isinstance(roots, Sequence) else [roots]
+    found = [_find_splits(root) for root in roots]
+    splits, named = [split for own in found for split in own], ", ".join(map(str, roots))
+    if not any(split.name == "train" for split in splits):
+        raise UsageError(f"{named} has no train split: name {KNOWN_ROOTS}")
     faults = Faults(skip_faulty)
-    faults.report(wrong + more)
+    training, validation = _check_and_merge(found, faults)
     if not training:
-        raise UsageError(f"the train split of {root} has no labelled clips")
+        raise UsageError(f"the train split of {named} has no labelled clips")
+    layout = next((split for split in splits if split.name == "val"), splits[0]).layout
     if not validation:
         held_out = hold_out(training, settings.validation_share, settings.seed)
         training, validation = training.where(~held_out), training.where(held_out)
@@ -53,7 +58,37 @@ def read_dataset(root: UPath, settings: TrainingSettings, skip_faulty: bool = Fa
             f"{n_genuine} genuine validation clips are too few to set the threshold for "
             f"{settings.false_alarm_rate:.0%} false alarms: run `erf-tfd calibrate` afterwards"
         )
-    return Dataset(training, validation, splits["train"].layout, faults)
+    return Dataset(training, validation, layout, faults)
+
+
+def _find_splits(root: UPath) -> list[Split]:
+    if splits := [split for split in find_splits(root) if split.name in ("train", "val")]:
+        return splits
+    raise UsageError(f"{root} has no train split: name {KNOWN_ROOTS}")
+
+
+def _check_and_merge(datasets: list[list[Split]], faults: Faults) -> tuple[Examples, Examples]:
+    """Give the training and the validation clips. Of a file's labels, the last data set's holds."""
+    checked = [{split.name: check_labels(split) for split in own} for own in datasets]
+    faults.report(fault for own in checked for _, wrong in own.values() for fault in wrong)
+    # The first data set, which may be millions long, overrules none, and so needs no entries.
+    last = {
+        example.source.path: index
+        for index, own in enumerate(checked[1:], 1)
+        for examples, _ in own.values()
+        for example in examples
+    }
+
+    def merge(name: str) -> Examples:
+        return Examples(
+            example
+            for index, own in enumerate(checked)
+            if name in own
+            for example in own[name][0]
+            if last.get(example.source.path, 0) == index
+        )
+
+    return merge("train"), merge("val")
 
 
 def hold_out(examples: Examples, share: float, seed: int) -> np.ndarray:

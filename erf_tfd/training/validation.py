@@ -81,6 +81,7 @@ class Validation:
         """Measure the clips. `score` is the final score, or the nearest that they define."""
         labels, threshold = [clip.label for clip in clips], self.model.decision.threshold
         metrics = measure(self.predict(clips), labels, PROTOCOLS[self.layout], threshold)
-        located = np.mean([value or 0 for name, value in metrics.items() if "@" in name])
-        scores = (metrics.get("final"), metrics.get("localization"), float(located))
+        located = [x for name, x in metrics.items() if "@" in name and x is not None]
+        otherwise = float(np.mean(located)) if located else metrics["auc"] or 0.0
+        scores = (metrics.get("final"), metrics.get("localization"), otherwise)
         return metrics | {"score": next(score for score in scores if score is not None)}
