@@ -73,7 +73,9 @@ def _row(outcome: Outcome, original: str | None) -> list[Any]:
 
 def _segment(segment: Segment) -> tuple[Any, ...]:
     times = round(segment.start_seconds, 3), round(segment.end_seconds, 3)
-    return segment.modality, *times, round(segment.score, 2)
+    box = segment.box and [round(share, 3) for share in segment.box]
+    place = (segment.track_name, box) if segment.track or segment.channels or box else ()
+    return segment.modality, *times, round(segment.score, 2), *place
 
 
 def _content_id(source: Source) -> str:

@@ -2,12 +2,15 @@
 
 import io
 import math
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 
 import av
 import numpy as np
 
 from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.core.tracks import Track
 from erf_tfd.media.sound import Sound
 from erf_tfd.media.source import Source
 from erf_tfd.report.stills import frames_at
@@ -28,11 +31,17 @@ def clip_frames(segment: Segment) -> range:
 
 
 def preview_clips(source: Source, segments: Sequence[Segment]) -> Iterator[bytes | None]:
-    """Yield each segment's MP4. None only shows that decoding goes on."""
-    spans = [*map(clip_frames, segments)]
-    sounds = yield from _cut_sound(source, spans)
-    for span, samples in zip(spans, sounds, strict=True):
-        yield (yield from _encode(source, span, samples))
+    """Yield each segment's MP4, with its own sound track. None only shows that decoding goes on."""
+    by_track: dict[Track | None, list[Segment]] = defaultdict(list)
+    for segment in segments:
+        is_apart = segment.modality == "audio" and segment.track_name
+        by_track[Track(segment.track, segment.channels) if is_apart else None].append(segment)
+    sounds: dict[Segment, np.ndarray] = {}
+    for track, own in by_track.items():
+        cut = yield from _cut_sound(replace(source, track=track), [*map(clip_frames, own)])
+        sounds.update(zip(own, cut, strict=True))
+    for segment in segments:
+        yield (yield from _encode(source, clip_frames(segment), sounds[segment]))
 
 
 def _cut_sound(source: Source, spans: Sequence[range]) -> Generator[None, None, list[np.ndarray]]:

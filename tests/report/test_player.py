@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from erf_tfd.report.previews import add_previews
+from erf_tfd.result import Segment
 from tests.files import EVENT, write_media
 from tests.outcomes import make_outcome
 from tests.report.pages import assert_plays_the_event, write
@@ -57,6 +58,23 @@ def test_a_clip_plays_in_place_of_a_file_that_would_mislead(visit, tmp_path, cod
     expect(page.locator(NOTICE)).to_contain_text(f"The file {reason}")
     expect(page.locator(NOTICE)).to_contain_text("This is a preview clip of 0.48")
     assert_plays_the_event(page, CLIP_START)
+
+
+def test_a_segment_shows_its_face_and_plays_its_own_channel(visit, tmp_path):
+    outcome = flagged(write_media(tmp_path / "a.mp4"))
+    segments = (
+        Segment("visual", *EVENT, 0.9, 2, box=(0.25, 0, 0.5, 0.5)),
+        Segment("audio", *EVENT, 0.8, channels=(2,)),
+    )
+    outcome = replace(outcome, result=replace(outcome.result, segments=segments))
+    page = visit(write(tmp_path, add_previews([outcome], 1)))
+    expect(page.locator(".segments b")).to_have_text(["▶ Picture, face 2", "▶ Sound, channel 2"])
+    box = page.locator("#player .face rect")
+    expect(box).to_be_visible()
+    assert [box.get_attribute(name) for name in ("x", "width", "height")] == ["16", "16", "24"]
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(NOTICE)).to_contain_text("with channel 2 alone")
+    expect(box).to_have_count(0)
 
 
 def test_a_wrong_copy_is_refused_and_a_right_one_can_be_given_up(visit, tmp_path):

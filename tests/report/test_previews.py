@@ -8,6 +8,8 @@ import pytest
 from PIL import Image
 from upath import UPath
 
+from erf_tfd.media.blocks import join
+from erf_tfd.media.sound import Sound
 from erf_tfd.media.source import Source
 from erf_tfd.outputs.history import History
 from erf_tfd.outputs.journal import Journal
@@ -18,7 +20,7 @@ from erf_tfd.report.stills import stills
 from erf_tfd.report.thumbnails import add_thumbnails
 from erf_tfd.report.timeline import downsample_scores
 from erf_tfd.result import FrameScores, Segment
-from tests.files import EVENT, decode, find_beep, find_flash, write_media
+from tests.files import EVENT, beep, decode, find_beep, find_flash, write_media, write_tracks
 from tests.outcomes import make_outcome
 
 
@@ -77,6 +79,16 @@ def test_a_clip_has_its_picture_and_sound_in_step(tmp_path, suffix):
     (picture, sound), (whole_picture, whole_sound) = decode(clip), decode(source.path)
     assert np.add(find_flash(picture), 0.4) == pytest.approx(find_flash(whole_picture), abs=0.001)
     assert np.add(find_beep(sound), 0.4) == pytest.approx(find_beep(whole_sound), abs=0.005)
+
+
+def test_a_clip_has_the_sound_of_its_segments_track(tmp_path):
+    path = write_tracks(tmp_path / "a.mkv", np.roll(beep(16_000), -8000), beep(16_000))
+    segments = [Segment("audio", 0.5, 1.5, 1, track) for track in (2, 1)]
+    starts = []
+    for mp4 in filter(None, preview_clips(Source(UPath(path)), segments)):
+        (clip := tmp_path / "clip.mp4").write_bytes(mp4)
+        starts.append(find_beep(join(Sound(Source(UPath(clip)))))[0])
+    assert starts == pytest.approx([1.0, 0.5], abs=0.005)
 
 
 def test_clips_go_to_the_likeliest_and_the_likeliest_new_fakes_once(tmp_path, monkeypatch, capsys):

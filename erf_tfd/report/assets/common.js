@@ -45,7 +45,7 @@ async function detailOf({ index }) {
   return (await lastBlock.details)[index % constants.videosPerBlock];
 }
 
-const asSegment = ([modality, start, end, score]) => ({ modality, start, end, score });
+const asSegment = ([modality, start, end, score, track = "", box]) => ({ modality, start, end, score, track, box });
 const count = (n) => n.toLocaleString("en");
 const probability = (p) => (p === null ? "–" : p.toFixed(3));
 const badge = (verdict) => html("span", { class: `badge ${verdict}` }, verdict);

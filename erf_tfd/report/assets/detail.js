@@ -85,10 +85,10 @@ function markButtons(title, read, toggle) {
 }
 
 function segmentCard(video, stretch, player, play) {
-  const { modality, start, end, score, jpeg, isFlagged } = stretch;
+  const { modality, track, start, end, score, jpeg, isFlagged } = stretch;
   const picture = jpeg ? html("img", { src: `data:image/jpeg;base64,${jpeg}`, alt: "" }) : player && player.liveThumbnail((start + end) / 2);
   const standing = score === undefined ? "marked in an earlier report" : `score ${score.toFixed(2)}${isFlagged ? "" : ", best suspect, not flagged"}`;
-  const words = [html("b", {}, `▶ ${STREAMS[modality]}`), html("span", {}, during(stretch)), html("span", { class: "hint" }, standing)];
+  const words = [html("b", {}, `▶ ${STREAMS[modality]}`, track && `, ${track}`), html("span", {}, during(stretch)), html("span", { class: "hint" }, standing)];
   const { node, update } = markButtons("Mark the segment", () => marks.ofSegment(video, stretch), (mark) => marks.toggleSegment(video, stretch, mark));
   const button = html("button", { class: "play", onclick: () => play(stretch) }, picture, html("span", {}, words));
   return { node: html("div", { class: modality }, button, node), update };

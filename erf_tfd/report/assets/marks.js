@@ -5,7 +5,7 @@ const MARKS = ["forged", "genuine", "unsure"];
 const STORAGE_PREFIX = "erf-tfd marks 1 ";
 const UNMARKED = { segments: [] };
 
-const isSameStretch = (a, b) => a.modality === b.modality && a.start === b.start && a.end === b.end;
+const isSameStretch = (a, b) => a.modality === b.modality && a.track === b.track && a.start === b.start && a.end === b.end;
 
 class Marks {
   onChange = () => {};
@@ -39,9 +39,9 @@ class Marks {
     const { own, segments } = this.of(video);
     const others = segments.filter((other) => !isSameStretch(other, segment));
     if (this.ofSegment(video, segment) === mark) return this.#settle(video, own, others);
-    const { modality, start, end } = segment;
+    const { modality, track, start, end } = segment;
     const stands = own === "forged" || mark === "genuine";
-    this.#settle(video, stands ? own : undefined, [...others, { modality, start, end, mark }]);
+    this.#settle(video, stands ? own : undefined, [...others, { modality, track, start, end, mark }]);
   }
 
   // What the marks imply is stored with them, since another model will flag other segments.
@@ -51,7 +51,9 @@ class Marks {
     const isCleared = isSettled && video.segments.length > 0;
     const implied = some("forged") ? "forged" : some("unsure") ? "unsure" : isCleared ? "genuine" : undefined;
     // Times say that all the rest is genuine, so they count only once no segment is in doubt.
-    const record = { own, segments, mark: own ?? implied, isTimed: isSettled && some("forged") };
+    // A label names no track either, and its times would be taken for the main one's.
+    const isOnATrack = segments.some(({ mark, track }) => mark === "forged" && track);
+    const record = { own, segments, mark: own ?? implied, isTimed: isSettled && some("forged") && !isOnATrack };
     this.#write(video, own || segments.length ? record : UNMARKED);
   }
 

@@ -9,6 +9,12 @@ const attempt = (name, opening) =>
     ({ message }) => ({ name, fault: `${name} ${message}` }),
   );
 
+// The face's box, in a frame that scales as the picture does.
+function drawBox([left, top, right, bottom], { videoWidth: width, videoHeight: height }) {
+  const box = { x: left * width, y: top * height, width: (right - left) * width, height: (bottom - top) * height };
+  return svg("svg", { class: "face", viewBox: `0 0 ${width} ${height}` }, svg("rect", box));
+}
+
 class Player {
   onTime = () => {};
   #screen = html("div", { class: "screen" });
@@ -44,14 +50,16 @@ class Player {
     const isSidecar = this.sidecar && stretch.modality === "audio";
     const file = await (isSidecar ? this.sidecar : (this.copy ?? this.file));
     const { preview } = stretch;
-    const shownFile = file.fault && preview ? await this.#clip(preview) : file;
+    const track = stretch.modality === "audio" && stretch.track;
+    const shownFile = (file.fault || track) && preview ? await this.#clip(preview) : file;
     if (request !== this.request || this.#lifetime.signal.aborted) return;
 
     const { media } = shownFile;
     const isClip = shownFile !== file;
     const sentences = [this.refusal, file.remark, file.fault && `${file.fault}.`];
     if (!media) sentences.push(isClip ? `${shownFile.fault}.` : "This stretch has no preview clip.");
-    else if (isClip) sentences.push(`This is a preview clip of ${during({ start: preview.start, end: preview.start + media.duration })}.`);
+    else if (isClip) sentences.push(`This is a preview clip of ${during({ start: preview.start, end: preview.start + media.duration })}${track ? `, with ${track} alone` : ""}.`);
+    else if (track) sentences.push(`The browser mixes the default track's channels, so this may not be ${track}. “erf-tfd score --export wav” writes that alone.`);
     else if (!media.videoWidth && !isSidecar) sentences.push("The file has no picture, or none that this browser can decode.");
     else if (this.sidecar && !isSidecar) sentences.push("Its sound is in a file of its own: click the sound's lane.");
     this.#notice.textContent = sentences.filter(Boolean).join(" ");
@@ -59,6 +67,8 @@ class Player {
     this.refusal = null;
     if (media !== this.media) this.#screen.replaceChildren(media ?? "");
     this.media = media;
+    this.outline?.remove();
+    this.outline = media?.videoWidth && stretch.box ? this.#screen.appendChild(drawBox(stretch.box, media)) : null;
     if (!media) return;
 
     const needsSound = !isClip && this.video.audio !== null && (isSidecar || !this.sidecar);
@@ -81,7 +91,10 @@ class Player {
         end = Infinity; // The player's own button goes on from here.
         media.pause();
       }
-      this.onTime(media.currentTime + offset);
+      const seconds = media.currentTime + offset;
+      const isWithin = request.stretch.start - SEEK_TOLERANCE_SECONDS < seconds && seconds < request.stretch.end + SEEK_TOLERANCE_SECONDS;
+      this.outline?.setAttribute("visibility", isWithin ? "visible" : "hidden");
+      this.onTime(seconds);
       if (!media.paused) requestAnimationFrame(follow);
     };
     media.controls = true;
