@@ -106,6 +106,10 @@ def calibrate(
     false_alarms: Annotated[
         float, Option(metavar="RATE", help="The share of genuine videos that may be flagged.")
     ] = 0.01,
+    fakes: Annotated[
+        list[str] | None,
+        Option(metavar="INPUT", help="Forgeries, to show what the threshold catches. Repeatable."),
+    ] = None,
     cache: Cache = None,
     face: Face = "auto",
     device: Device = "auto",
@@ -117,13 +121,16 @@ def calibrate(
     Example:
       erf-tfd calibrate our-archive/ --out model/ --false-alarms 0.01
     """
-    require_videos(genuine)
+    require_videos([*genuine, *(fakes or ())])
     start_up()
     from erf_tfd import flows
     from erf_tfd.cli import printing
 
-    done = flows.calibrate([*genuine], out, model, false_alarms, cache, face, device, workers)
+    done = flows.calibrate(
+        [*genuine], out, model, false_alarms, cache, face, device, workers, [*(fakes or ())]
+    )
     printing.print_threshold(done.threshold, done.former_threshold)
+    printing.print_caught(done.caught)
     finish(done.summary, out)
 
 

@@ -9,7 +9,7 @@ from erf_tfd.outputs.folder import REPORT_FILE
 from erf_tfd.outputs.summary import Summary, Suspect
 from erf_tfd.outputs.tables import SKIPPED_FILE
 from erf_tfd.runtime.progress import escape_controls
-from erf_tfd.segments.threshold import Threshold
+from erf_tfd.segments.threshold import Caught, Threshold
 
 if TYPE_CHECKING:  # It imports scikit-learn, for which `score` need not wait.
     from erf_tfd.evaluation.metrics import Metrics
@@ -83,6 +83,22 @@ def print_threshold(threshold: Threshold, former: float) -> None:
         f"{threshold.n_videos} videos, it flags under {threshold.highest_rate:.1%} of like "
         "footage, with 95% confidence."
     )
+
+
+def print_caught(caught: Caught | None) -> None:
+    if not caught:
+        print("What it costs in forgeries caught is not known: name some with --fakes.")
+        return
+    whose = f"your {caught.n_fakes}" if caught.own else "the model's validation"
+    print(
+        f"It catches {caught.n_after / caught.n_fakes:.1%} of {whose} forgeries, where the former "
+        f"caught {caught.n_before / caught.n_fakes:.1%}."
+    )
+    if not caught.n_after or caught.n_after < caught.n_before / 2:
+        print(
+            "It misses most of them. Check that the footage is all genuine, allow more "
+            "--false-alarms, or fine-tune on it with `erf-tfd train`."
+        )
 
 
 def print_cache(folders: list[Folder]) -> None:

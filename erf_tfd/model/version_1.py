@@ -128,4 +128,6 @@ def describe_decision(decision: Decision) -> str:
     }
     tree = decision.trees["audio"]
     stored = StoredDecision(calibrations=scales, tree=tree, threshold=decision.threshold)
-    return (stored if stored.upgraded() == decision else decision).model_dump_json()
+    decision = decision.model_copy(update={"fake_probabilities": ()})
+    chosen = stored if stored.upgraded() == decision else decision
+    return chosen.model_dump_json(exclude={"fake_probabilities"})

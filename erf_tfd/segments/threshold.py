@@ -17,6 +17,17 @@ class Threshold:
     """On like footage, the false-alarm rate is below this with 95% confidence."""
 
 
+@dataclass(frozen=True)
+class Caught:
+    """How many forgeries the former threshold flags, and how many the new one does."""
+
+    n_fakes: int
+    n_before: int
+    n_after: int
+    own: bool
+    """They are the user's. Otherwise they are the model's validation clips."""
+
+
 def require_enough(n_videos: int, rate: float) -> None:
     if not 0 < rate < 1:
         raise UsageError(f"the false-alarm rate is a share between 0 and 1, as 0.01, not {rate:g}")
@@ -38,3 +49,11 @@ def choose_threshold(probabilities: Sequence[float], rate: float) -> Threshold:
 
 def _n_allowed(n_videos: int, rate: float) -> int:
     return math.floor(round(rate * (n_videos + 1), 6)) - 1
+
+
+def count_caught(
+    fakes: Sequence[float], former: float, threshold: float, own: bool
+) -> Caught | None:
+    """Count what two thresholds catch, by forgeries' probabilities. None if there are none."""
+    before, after = (sum(p > limit for p in fakes) for limit in (former, threshold))
+    return Caught(len(fakes), before, after, own) if fakes else None

@@ -28,6 +28,8 @@ class Decision(Section):
     regressions: dict[Modality, Regression] = dict.fromkeys(MODALITIES, Regression())
     trees: dict[Modality, Tree] = dict.fromkeys(MODALITIES, Tree(probability=0.0))
     threshold: float = 0.5
+    fake_probabilities: tuple[float, ...] = ()
+    """Of the validation forgeries, for `calibrate`'s report. They decide no score."""
 
     def probabilities(
         self, modality: Modality, evidence: Evidence, settings: SegmentSettings

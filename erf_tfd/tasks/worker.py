@@ -68,7 +68,7 @@ class Job:
 class Worker:
     def __init__(self, job: Job, detector: Detector) -> None:
         self.job, self.detector, self.stop = job, detector, Event()
-        self.extractor = Extractor(detector.model.encoders.values(), job.cache, bool(job.journal))
+        self.extractor = Extractor(detector.model.encoders.values(), job.cache, identifies=True)
 
     def run(self, videos: Sequence[Video]) -> Finished:
         # Weak, because a task's parameters live on in any timer that it sets, as S3's client does.

@@ -21,6 +21,7 @@ from erf_tfd.settings.segments import Sign
 
 WHOLE_SHARE = 0.9
 """A stream is wholly fake when one segment covers this much of it."""
+MOST_FAKE_PROBABILITIES = 200
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,22 @@ def fit_decision(
         old, new = logit(np.clip([former.threshold, threshold], 1e-12, 1 - 1e-12))
         own = regressions[kept]
         regressions[kept] = Regression(weights=own.weights, bias=own.bias + new - old)
-    return Decision(regressions=regressions, trees=trees, threshold=threshold)
+    decision = Decision(regressions=regressions, trees=trees, threshold=threshold)
+    return with_fake_probabilities(decision, findings, labels, settings)
+
+
+def with_fake_probabilities(
+    decision: Decision, findings: Sequence[Findings], labels: Sequence[Label], settings: Settings
+) -> Decision:
+    """Add the forgeries' probabilities to a decision, or evenly spaced ranks of very many."""
+    fakes = [
+        max(decision.probabilities(m, e, settings.segments)[0] for m, e in found.evidence.items())
+        for found, label in zip(findings, labels, strict=True)
+        if found.evidence and label.is_fake
+    ]
+    n_kept = min(len(fakes), MOST_FAKE_PROBABILITIES)
+    kept = np.sort(fakes)[((np.arange(n_kept) + 0.5) * len(fakes) / max(1, n_kept)).astype(int)]
+    return decision.model_copy(update={"fake_probabilities": tuple(kept.tolist())})
 
 
 def fit_regression(

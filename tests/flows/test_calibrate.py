@@ -6,9 +6,10 @@ import soundfile
 from upath import UPath
 
 from erf_tfd import UsageError, load_model
-from erf_tfd.model.checkpoint import SHIPPED_MODEL, check_replaceable, new_model
+from erf_tfd.cli.printing import print_caught
+from erf_tfd.model.checkpoint import SHIPPED_MODEL, check_replaceable, new_model, save_model
 from erf_tfd.sample import speech
-from erf_tfd.segments.threshold import choose_threshold, require_enough
+from erf_tfd.segments.threshold import choose_threshold, count_caught, require_enough
 from tests.commands import run
 
 
@@ -41,8 +42,30 @@ def test_the_calibrated_model_flags_the_chosen_share_and_no_unreadable_file_coun
     for number in range(5):
         soundfile.write(genuine / f"{number}.wav", speech()[16_000 * number :][:24_000], 16_000)
     (genuine / "empty.wav").touch()
-    done = run("calibrate", genuine, "--out", tmp_path / "model", "--false-alarms", 0.4, code=3)
+    shutil.copy(genuine / "0.wav", genuine / "copy.wav")
+    (fakes := tmp_path / "fakes").mkdir()
+    for number in range(5):  # They score as the genuine ones do, of which one is flagged.
+        shutil.copy(genuine / f"{number}.wav", fakes)
+    options = ("--false-alarms", 0.4, "--fakes", fakes)
+    done = run("calibrate", genuine, "--out", tmp_path / "model", *options, code=3)
+    assert "It catches 20.0% of your 5 forgeries" in done.stdout
     assert "By these 5 videos" in done.stdout
     calibrated = load_model(tmp_path / "model")
     ranked = sorted(calibrated.score(genuine / f"{n}.wav").fake_probability for n in range(5))
     assert calibrated.model.decision.threshold == pytest.approx(ranked[-2], abs=1e-4)
+
+
+def test_the_cost_is_told_from_the_models_own_forgeries(flows, model, many, tmp_path, capsys):
+    carrier = load_model(model).model
+    model_id = carrier.identify()
+    carrier.decision = carrier.decision.model_copy(
+        update={"fake_probabilities": (1e-9,) * 3 + (1,)}
+    )
+    assert carrier.identify() == model_id
+    save_model(carrier, UPath(tmp_path / "carrier"))
+    genuine = sorted(UPath(many).iterdir())[:2]
+    done = flows.calibrate([*map(str, genuine)], tmp_path / "out", tmp_path / "carrier", 0.4)
+    print_caught(done.caught)
+    said = capsys.readouterr().out
+    assert "25.0% of the model's validation forgeries, where the former caught 100.0%" in said
+    assert "misses most" in said and count_caught([], 0.5, 0.6, False) is None

@@ -81,3 +81,15 @@ def test_what_the_clips_cannot_fit_is_kept(detector):
     assert decision.trees == former.trees
     assert decision.regressions["visual"] == former.regressions["visual"]
     assert decision.regressions["audio"] != former.regressions["audio"]
+
+
+@pytest.mark.parametrize("n_fakes", [0, 50, 1000])
+def test_the_decision_carries_the_share_of_forgeries_that_it_catches(n_fakes):
+    genuine = [clip(score) for score in np.linspace(0.01, 0.8, 199)]
+    fakes = [clip(score, (1, 2)) for score in np.linspace(0.4, 0.99, n_fakes)]
+    former = Decision(fake_probabilities=(0.9,))
+    decision = fit_decision(*zip(*genuine, *fakes, strict=True), SETTINGS, former)
+    assert len(kept := np.array(decision.fake_probabilities)) == min(n_fakes, 200)
+    if n_fakes:
+        caught = flagged(decision, fakes).mean()
+        assert (kept > decision.threshold).mean() == pytest.approx(caught, abs=0.005)
