@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from multiprocessing import get_context
@@ -13,13 +14,14 @@ import numpy as np
 import torch
 from upath import UPath
 
-from erf_tfd.errors import UsageError
+from erf_tfd.errors import UsageError, foreign_file_error
 from erf_tfd.forge.clips import make_clip
 from erf_tfd.forge.material import Material, split_material
 from erf_tfd.forge.recordings import Recording, list_recordings, read_sentences
 from erf_tfd.runtime.hardware import count_cores
 from erf_tfd.runtime.progress import track
-from erf_tfd.storage.paths import write_atomically
+from erf_tfd.storage.locking import lock_folder
+from erf_tfd.storage.paths import prepare_folder, write_atomically
 
 PICTURE_SHARE = 0.45
 HELD_OUT_CLIP_SHARE = 0.08
@@ -42,32 +44,43 @@ def forge_dataset(
         raise UsageError('forging needs an extra: run pip install ".[forge]" in the checkout')
     recordings = list_recordings(inputs)
     materials = split_material(recordings, read_sentences(inputs), seed)
-    _claim(out, {"recordings": _digest(recordings), "seed": seed, "pictures": picture_share})
+    recipe = {"recordings": _digest(recordings), "seed": seed, "pictures": picture_share}
     n_held_out = round(HELD_OUT_CLIP_SHARE * n_clips)
     sizes = Counter[str]({split: n_held_out for split in ("val", "test") if split in materials})
     sizes["train"] = n_clips - sizes.total()
     jobs = [(split, number) for split, size in sizes.items() for number in range(size)]
-    pool = ProcessPoolExecutor(
-        workers or count_cores(), get_context("spawn"), _start_worker, (materials,)
-    )
-    try:
-        written = pool.map(partial(_write_clip, out, seed, picture_share), jobs)
-        for _ in track(written, "Forging", len(jobs)):
-            pass
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with lock_folder(prepare_folder(out)):
+        _claim(out, recipe)
+        pool = ProcessPoolExecutor(
+            workers or count_cores(), get_context("spawn"), _start_worker, (materials,)
+        )
+        try:
+            written = pool.map(partial(_write_clip, out, seed, picture_share), jobs)
+            for _ in track(written, "Forging", len(jobs)):
+                pass
+        finally:
+            pool.shutdown(cancel_futures=True)
     return sizes
 
 
 def _claim(out: UPath, recipe: dict[str, object]) -> None:
     """Claim the folder for one recipe. Two would put the same speaker in two splits."""
     path = out / "forge.json"
-    if path.exists() and json.loads(path.read_bytes()) != recipe:
+    if path.exists() and _read_recipe(path) != recipe:
         raise UsageError(
             f"{out} holds a set from other recordings or settings, so one speaker could end up in "
             "two splits: name a new folder"
         )
     write_atomically(path, json.dumps(recipe).encode())
+
+
+def _read_recipe(path: UPath) -> dict[str, object]:
+    """Read the recipe of an earlier run. Any other file of that name is refused."""
+    with suppress(IsADirectoryError, ValueError):
+        recipe = json.loads(path.read_bytes())
+        if isinstance(recipe, dict) and recipe.keys() == {"recordings", "seed", "pictures"}:
+            return recipe
+    raise foreign_file_error(path)
 
 
 def _digest(recordings: Sequence[Recording]) -> str:

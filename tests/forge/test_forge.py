@@ -1,9 +1,14 @@
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
+import soundfile
 import torch
+from upath import UPath
 
+from erf_tfd import UsageError
+from erf_tfd.forge.dataset import forge_dataset
 from erf_tfd.forge.footage import Footage
 from erf_tfd.forge.picture import GENERATOR_SHARES as PICTURE_GENERATORS
 from erf_tfd.forge.picture import forge_picture
@@ -11,6 +16,7 @@ from erf_tfd.forge.sound import GENERATOR_SHARES as SOUND_GENERATORS
 from erf_tfd.forge.sound import forge_sound
 from erf_tfd.media.faces import Box
 from erf_tfd.sample import speech
+from erf_tfd.storage.locking import lock_folder
 
 
 @pytest.mark.parametrize("generator", SOUND_GENERATORS)
@@ -43,3 +49,15 @@ def test_a_forged_set_has_ddl_avs_layout_and_no_speaker_in_two_splits(forged):
         for speaker in record["speakers"]:
             assert splits.setdefault(speaker, record["split"]) == record["split"]
     assert set(splits.values()) == {"train", "val", "test"}
+
+
+@pytest.mark.parametrize("content", ['{"seed": 0}', "[]", "my notes", None])
+def test_a_users_own_file_and_a_folder_in_use_are_refused(tmp_path, content):
+    soundfile.write(genuine := tmp_path / "a.flac", speech(), 16_000)
+    (out := UPath(tmp_path / "out")).mkdir()
+    if content:
+        (out / "forge.json").write_text(content)
+    cause = r"forge\.json would be replaced" if content else "another run is writing"
+    with nullcontext() if content else lock_folder(out), pytest.raises(UsageError, match=cause):
+        forge_dataset([UPath(genuine)], out, 1)
+    assert [path.read_text() for path in out.rglob("*.json")] == [content] * bool(content)
