@@ -23,6 +23,7 @@ class StrictCommand(TyperCommand):
 class Export(StrEnum):
     """The kinds of export. Typer takes a repeated choice only as an enum."""
 
+    jsonl = "jsonl"
     vtt = "vtt"
     wav = "wav"
 
@@ -65,7 +66,7 @@ Threshold = Annotated[
 Exports = Annotated[
     list[Export] | None,
     Option(
-        metavar="vtt|wav",
-        help="Also write the flagged segments as subtitles, or their sound. Repeatable.",
+        metavar="jsonl|vtt|wav",
+        help="Also write JSON lines, or the segments as subtitles or sound. Repeatable.",
     ),
 ]

@@ -47,6 +47,9 @@ def print_summary(summary: Summary, folder: str) -> None:
         print(f"  and {n_unlisted} more" + f", in {SKIPPED_FILE}" * (SKIPPED_FILE in summary.files))
     if summary.verdicts:
         print("Verdicts:", ", ".join(f"{n} {verdict}" for verdict, n in summary.verdicts.items()))
+    if news := summary.news:
+        among = f", of which {news.flagged} flagged and {news.duplicates} duplicates"
+        print(f"New in this run: {news.videos}" + among * bool(news.videos))
     if summary.suspects:
         print("Most suspicious:")
     for suspect in summary.suspects:

@@ -50,7 +50,7 @@ def score(
     check_probabilities_file(prediction_file)
     places = [*map(locate_input, inputs)]  # A wrong input must not leave a folder behind.
     with lock_folder(folder := prepare_folder(out)) as confirm_lock:
-        require_own_files(folder)
+        require_own_files(folder, with_jsonl := "jsonl" in (export or ()))
         require_own_exports(folder)
         finish_replacing(folder)
         is_output, earlier = own_files(folder, locate_cache(cache, folder)), read_reasons(folder)
@@ -89,7 +89,14 @@ def score(
         confirm_lock()
         with progress("Writing the results", None, quiet_if_brief=True):
             summary = write(
-                folder, outcomes, run, submission, prediction_file, unlisted, listing.skipped
+                folder,
+                outcomes,
+                run,
+                submission,
+                prediction_file,
+                unlisted,
+                listing.skipped,
+                with_jsonl,
             )
         exported = write_exports(folder, everything := outcomes + unlisted, export or (), workers)
         publish_artifacts(everything)

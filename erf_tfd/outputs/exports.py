@@ -27,7 +27,7 @@ from erf_tfd.runtime.parallel import map_in_threads
 from erf_tfd.runtime.progress import track
 from erf_tfd.storage.paths import N_READERS, move, remove, write_atomically
 
-Export = Literal["vtt", "wav"]
+Export = Literal["jsonl", "vtt", "wav"]
 FOLDER = "flagged"
 OWN_ENDING = re.compile(
     r"\.flagged(\.vtt|-\d+\.\d{3}-\d+\.\d{3}s(-(track|channels?)-[\d+]+)*\.wav)$"

@@ -18,6 +18,8 @@ from erf_tfd.outputs.tables import (
     FORMAT_KEY,
     RESULTS_CSV,
     RESULTS_FILE,
+    RESULTS_JSONL,
+    SEGMENTS_CSV,
     SEGMENTS_FILE,
     SKIPPED_FILE,
 )
@@ -33,24 +35,26 @@ from erf_tfd.storage.paths import (
 
 REPORT_FILE, RUN_FILE, STAGING = "report.html", "run.json", ".erf-tfd-staging"
 FILES = (
-    *(RESULTS_FILE, RESULTS_CSV, SEGMENTS_FILE, SKIPPED_FILE, SUBMISSION_FILE),
-    *(REPORT_FILE, RUN_FILE),
+    *(RESULTS_FILE, RESULTS_CSV, RESULTS_JSONL, SEGMENTS_FILE, SEGMENTS_CSV, SKIPPED_FILE),
+    *(SUBMISSION_FILE, REPORT_FILE, RUN_FILE),
 )
 REPORT_MARK = " · erf-tfd</title>".encode()
 
 
-def require_own_files(out: UPath) -> None:
+def require_own_files(out: UPath, with_jsonl: bool = False) -> None:
     """Refuse a folder in which a run would replace or remove what erf-tfd did not write."""
     with writing(out):
         runs = [run for folder in (out, out / STAGING) if (run := _read_run(folder))]
         for path in (out / name for name in reversed(FILES)):  # `run.json` vouches for the rest.
+            if path.name == RESULTS_JSONL and not with_jsonl:
+                continue  # A user's own stays, since this run writes none.
             if path.exists() and not (path.is_file() and _is_own(path, runs)):
                 raise foreign_file_error(path)
 
 
 def replace_files(out: UPath, contents: Mapping[str, bytes], run: RunRecord) -> None:
     """Write every file aside before any is replaced, so that a full disk changes nothing."""
-    require_own_files(out)
+    require_own_files(out, RESULTS_JSONL in contents)
     finish_replacing(out)
     # `evaluate` adds to the report, which is known by its title instead.
     digests = {n: hashlib.sha256(c).hexdigest() for n, c in contents.items() if n != REPORT_FILE}
@@ -70,6 +74,8 @@ def finish_replacing(out: UPath) -> None:
             for name in FILES:
                 if name in staged:
                     move(staged.pop(name), out / name)
+                elif name == RESULTS_JSONL and not _is_of_last_run(out / name):
+                    continue
                 elif name not in (*run["files"], REPORT_FILE):
                     remove(out / name)  # An earlier run's would pass for this one's.
         for path in staged.values():
@@ -84,6 +90,13 @@ def _read_run(folder: UPath) -> dict[str, Any] | None:
         run = json.loads((folder / RUN_FILE).read_bytes())
         return run if isinstance(run, dict) and "erf_tfd_version" in run else None
     return None
+
+
+def _is_of_last_run(path: UPath) -> bool:
+    run = _read_run(path.parent)
+    return bool(
+        run and path.name in run.get("files", ()) and path.is_file() and _is_own(path, [run])
+    )
 
 
 def _is_own(path: UPath, runs: list[dict[str, Any]]) -> bool:

@@ -43,6 +43,21 @@ class Counts:
         return cls(len(present), extracted, cached, failed, removed, n_skipped)
 
 
+@dataclass(frozen=True)
+class News:
+    """The videos that no earlier run reported, and how many of them are flagged, and are copies."""
+
+    videos: int
+    flagged: int
+    duplicates: int
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome], originals: Sequence[str | None]) -> "News":
+        new = [(o, name) for o, name in zip(outcomes, originals, strict=True) if o.is_new]
+        flagged = sum(outcome.result.verdict == "fake" for outcome, _ in new)
+        return cls(len(new), flagged, sum(name is not None for _, name in new))
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:
     """What `run.json` holds, but for the digests of the other files."""
@@ -80,7 +95,7 @@ class Summary:
     """The first few videos that failed, each with its cause."""
     verdicts: dict[str, int] = field(default_factory=dict)
     suspects: list[Suspect] = field(default_factory=list)
-    """The few most suspicious videos, flagged or not."""
+    """The few most suspicious videos, flagged or not, without their copies."""
     files: list[str] = field(default_factory=list)
     skipped_submission: str | None = None
     """Why the default format could not hold the videos' names."""
@@ -88,6 +103,7 @@ class Summary:
     """The videos whose results are an earlier run's."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The first few files that were skipped, each with the reason."""
+    news: News | None = None
 
     @classmethod
     def of(

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
+import orjson
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,7 +18,8 @@ from erf_tfd.result import RESULT_FIGURES, Result
 from erf_tfd.storage.paths import printable
 
 RESULTS_FILE, RESULTS_CSV = "results.parquet", "results.csv"
-SEGMENTS_FILE, SKIPPED_FILE = "segments.parquet", "skipped.csv"
+SEGMENTS_FILE, SEGMENTS_CSV = "segments.parquet", "segments.csv"
+RESULTS_JSONL, SKIPPED_FILE = "results.jsonl", "skipped.csv"
 FORMAT_KEY = "erf_tfd.results_format"
 FORMAT_METADATA = {FORMAT_KEY: "1"}
 RESULTS_SCHEMA = pa.schema(
@@ -135,6 +137,16 @@ def as_parquet(table: pa.Table) -> bytes:
     file = io.BytesIO()
     pq.write_table(table, file)
     return file.getvalue()
+
+
+def as_jsonl(results: pa.Table, outcomes: Sequence[Outcome]) -> bytes:
+    """Write a line of JSON for each row of the results, with its segments."""
+    rows = (row for batch in results.to_batches(4096) for row in batch.to_pylist())
+    options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
+    return b"".join(
+        orjson.dumps(row | {"segments": outcome.result.segments}, option=options)
+        for row, outcome in zip(rows, outcomes, strict=True)
+    )
 
 
 def as_csv(table: pa.Table) -> bytes:

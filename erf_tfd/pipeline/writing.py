@@ -15,14 +15,25 @@ from erf_tfd.outputs.submission import (
     own_format,
     pack,
 )
-from erf_tfd.outputs.summary import N_LISTED, Counts, RunRecord, SubmissionChoice, Summary, Suspect
+from erf_tfd.outputs.summary import (
+    N_LISTED,
+    Counts,
+    News,
+    RunRecord,
+    SubmissionChoice,
+    Summary,
+    Suspect,
+)
 from erf_tfd.outputs.tables import (
     RESULTS_CSV,
     RESULTS_FILE,
+    RESULTS_JSONL,
+    SEGMENTS_CSV,
     SEGMENTS_FILE,
     SKIPPED_FILE,
     Outcome,
     as_csv,
+    as_jsonl,
     as_parquet,
     most_suspicious,
     results_table,
@@ -41,6 +52,7 @@ def write_run(
     probabilities_file: str,
     unlisted: Sequence[Outcome] = (),
     skipped: Mapping[UPath, str] | None = None,
+    with_jsonl: bool = False,
 ) -> Summary:
     """Write the files, and sum the run up. It fills in the record's submission and counts.
 
@@ -51,8 +63,11 @@ def write_run(
     contents = {
         RESULTS_FILE: as_parquet(results),
         RESULTS_CSV: as_csv(results),
-        SEGMENTS_FILE: as_parquet(segments_table(rows)),
+        SEGMENTS_FILE: as_parquet(segments := segments_table(rows)),
+        SEGMENTS_CSV: as_csv(segments),
     }
+    if with_jsonl:
+        contents[RESULTS_JSONL] = as_jsonl(results, rows)
     if skipped:
         contents[SKIPPED_FILE] = as_csv(skipped_table(skipped))
     obstacle, predictions = None, {}
@@ -77,9 +92,11 @@ def write_run(
         raise UsageError(f"the results are in {out}, but no {chosen} submission: {obstacle}")
 
     present = [outcome for outcome in outcomes if not outcome.removed]
+    originals = results["duplicate_of"].to_pylist()
+    distinct = [o for o, name in zip(rows, originals, strict=True) if not (o.removed or name)]
     suspects = [
         Suspect(o.video.name, o.result.verdict, o.result.fake_probability or 0, o.result.segments)
-        for o in most_suspicious(present, N_LISTED)
+        for o in most_suspicious(distinct, N_LISTED)
     ]
     return Summary.of(
         rows,
@@ -88,6 +105,7 @@ def write_run(
             v: sum(o.result.verdict == v for o in present) for v in ("fake", "real", "unknown")
         },
         suspects=suspects,
+        news=News.of(rows, originals),
         files=[*contents, RUN_FILE],
         skipped_submission=obstacle,
     )

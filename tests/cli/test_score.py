@@ -45,6 +45,7 @@ def test_bad_files_fail_with_their_cause_and_the_others_are_scored(scored):
     assert read_counts(out) == {"videos": 5, "extracted": 2, "cached": 0, "failed": 3} | OTHERS
     assert pd.read_parquet(out / "segments.parquet").modality.tolist() == ["audio", "visual"]
     assert "Scoring: 5 of 5" in done.stderr and "1 fake, 1 real, 3 unknown" in done.stdout
+    assert "New in this run: 5, of which 1 flagged and 0 duplicates" in done.stdout
     assert f"skipped  {videos}/README: not video or sound" in done.stdout
 
 

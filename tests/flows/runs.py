@@ -43,7 +43,9 @@ def assert_previews(out):
 
 
 def assert_same_results(first, second):
-    tables = (read_results(out).drop(columns=["scored_at", "source"]) for out in (first, second))
+    tables = (
+        read_results(out).drop(columns=["scored_at", "source", "new"]) for out in (first, second)
+    )
     pd.testing.assert_frame_equal(*tables, atol=1e-4, rtol=0)
     segments = (pd.read_parquet(f"{out}/segments.parquet") for out in (first, second))
     pd.testing.assert_frame_equal(*segments, atol=1e-4, rtol=0)

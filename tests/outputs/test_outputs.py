@@ -20,15 +20,15 @@ from erf_tfd.outputs.tables import Outcome
 from erf_tfd.pipeline.writing import write_run
 from erf_tfd.result import Result
 from erf_tfd.storage import locking
-from tests.outcomes import RUN
+from tests.outcomes import RUN, make_outcome
 
 
-def write(out, names, submission=None, layout=None, text_file="prediction.txt"):
+def write(out, names, submission=None, layout=None, text_file="prediction.txt", jsonl=False):
     found = np.array([[0.25, 0.5, 1.0]])
     result = Result("real", 0.25, duration_seconds=2.0, proposals=found, merged_proposals=found)
     videos = [Video(Source(UPath("/in") / name), name, name, layout) for name in names]
     outcomes = [Outcome(video, result, None, True, datetime.now(UTC)) for video in videos]
-    return write_run(UPath(out), outcomes, RUN, submission, text_file)
+    return write_run(UPath(out), outcomes, RUN, submission, text_file, with_jsonl=jsonl)
 
 
 @pytest.mark.parametrize(
@@ -61,6 +61,33 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path):
     assert pd.read_parquet(tmp_path / "results.parquet").video.tolist() == names
 
 
+def test_json_lines_and_the_segments_csv_hold_what_the_tables_do(tmp_path):
+    spans = [("audio", 0.2, 0.6), ("visual", 1.0, 1.4)]
+    outcomes = [make_outcome('/=a\n"视".mp4', 0.9, spans), make_outcome("/b", error="empty")]
+    write_run(UPath(tmp_path), outcomes, RUN, "none", "prediction.txt", with_jsonl=True)
+    fake, failed = map(json.loads, (tmp_path / "results.jsonl").read_bytes().splitlines())
+    results, segments = (
+        pd.read_parquet(tmp_path / f"{n}.parquet") for n in ("results", "segments")
+    )
+    assert fake.pop("segments") == segments.drop(columns="video").to_dict("records")
+    assert [*fake] == [*results] and fake["video"] == results.video[0]
+    assert pd.Timestamp(fake["scored_at"]) == results.scored_at[0]
+    assert (failed["fake_probability"], failed["error"], failed["segments"]) == (None, "empty", [])
+    as_text = segments.assign(video="'" + segments.video)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "segments.csv"), as_text)
+
+
+def test_a_run_with_no_json_lines_removes_stale_ones_and_leaves_a_users(tmp_path):
+    write(tmp_path, ["a.mp4"], jsonl=True)
+    write(tmp_path, ["b.mp4"])
+    path = tmp_path / "results.jsonl"
+    assert not path.exists()
+    write(tmp_path, ["a.mp4"], jsonl=True)
+    path.write_text("my own")
+    write(tmp_path, ["b.mp4"])
+    assert path.read_text() == "my own"
+
+
 def contents(out):
     return {path.name: path.read_bytes() for path in out.rglob("*") if path.is_file()}
 
@@ -73,7 +100,7 @@ def test_a_users_own_file_is_refused_by_name(tmp_path, name, is_used):
     (tmp_path / name).write_text('{"my": "own"}')
     before = contents(tmp_path)
     with pytest.raises(UsageError, match=f"{name} would be replaced"):
-        write(tmp_path, ["b.mp4"], "none")
+        write(tmp_path, ["b.mp4"], "none", jsonl=True)
     assert contents(tmp_path) == before
 
 
@@ -114,7 +141,11 @@ def test_a_replacement_that_was_cut_short_is_finished(tmp_path, monkeypatch):
     folder.require_own_files(UPath(tmp_path))
     folder.finish_replacing(UPath(tmp_path))
     assert json.loads((tmp_path / "run.json").read_text())["counts"]["videos"] == 2
-    assert set(contents(tmp_path)) == set(folder.FILES) - {"submission.zip", "skipped.csv"}
+    assert set(contents(tmp_path)) == set(folder.FILES) - {
+        "submission.zip",
+        "skipped.csv",
+        "results.jsonl",
+    }
 
 
 def test_a_locked_folder_is_refused_until_its_holder_is_killed(tmp_path):
