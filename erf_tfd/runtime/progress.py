@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -16,43 +16,71 @@ DRAWS_PER_SECOND = 4
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
+class Status(NamedTuple):
+    done: float
+    total: float | None
+    text: str
+
+
 @contextmanager
-def progress(
-    title: str, total: int | None, quiet_if_brief: bool = False
-) -> Iterator[Callable[[int], None]]:
-    """Give a function to call with the number of items just finished.
+def showing(
+    title: str, status: Callable[[float], Status], quiet_if_brief: bool = False
+) -> Iterator[Callable[[], None]]:
+    """Show `status` of the seconds elapsed. Give a function to call whenever it may have changed.
 
     A lesser step is `quiet_if_brief`: it leaves no bar behind, and logs nothing if it ends soon.
     """
+    first = status(0)
     bar = Progress(
         SpinnerColumn("line") if console.options.ascii_only else SpinnerColumn(finished_text="✓"),
         TextColumn("{task.description}", markup=False),
-        BarColumn(bar_width=20),
+        BarColumn(bar_width=10),
         TimeElapsedColumn(),
         TextColumn("{task.fields[state]}", markup=False),
         console=console,
         refresh_per_second=DRAWS_PER_SECOND,
         transient=quiet_if_brief,
-        disable=not console.is_terminal or total == 0,
+        disable=not console.is_terminal or first.total == 0,
     )
-    task = bar.add_task(title, total=total, state=describe(0, total, 0))
+    task = bar.add_task(title, total=first.total, state=first.text)
     started = shown_at = time.monotonic()
-    interval, n_done = 1 / DRAWS_PER_SECOND if console.is_terminal else LOG_EVERY_SECONDS, 0
+    interval = 1 / DRAWS_PER_SECOND if console.is_terminal else LOG_EVERY_SECONDS
 
-    def advance(n_items: int) -> None:
-        nonlocal n_done, shown_at
-        n_done, now = n_done + n_items, time.monotonic()
-        if now - shown_at > interval or (n_done == total and not quiet_if_brief):
-            state, shown_at = describe(n_done, total, now - started), now
-            bar.update(task, completed=n_done, state=state)
-            if not console.is_terminal:
-                console.print(f"{title}: {state}")
+    def draw(is_logged: bool) -> None:
+        now = status(time.monotonic() - started)
+        bar.update(task, completed=now.done, total=now.total, state=now.text)
+        if is_logged and not console.is_terminal:
+            console.print(f"{title}: {now.text}")
+
+    def refresh() -> None:
+        nonlocal shown_at
+        if (now := time.monotonic()) - shown_at > interval:
+            shown_at = now
+            draw(True)
 
     with bar:
+        yield refresh
+        draw(not quiet_if_brief and first.total != 0)
+
+
+@contextmanager
+def progress(
+    title: str, total: int | None, quiet_if_brief: bool = False
+) -> Iterator[Callable[[int], None]]:
+    """Give a function to call with the number of items just finished."""
+    n_done = 0
+
+    def status(seconds: float) -> Status:
+        return Status(n_done, total, describe(n_done, total, seconds))
+
+    def advance(n_items: int) -> None:
+        nonlocal n_done
+        n_done += n_items
+        if n_done != total:  # The last is shown as the step ends.
+            refresh()
+
+    with showing(title, status, quiet_if_brief) as refresh:
         yield advance
-        bar.update(
-            task, completed=n_done, state=describe(n_done, total, time.monotonic() - started)
-        )
 
 
 def track(
@@ -71,8 +99,12 @@ def describe(n_done: int, total: int | None, seconds: float) -> str:
         rate = n_done / seconds
         parts.append(f"{rate:,.1f} a second" if rate >= 1 else f"{1 / rate:,.1f} s each")
         if total and n_done < total:
-            parts.append(f"{timedelta(seconds=round((total - n_done) / rate))} left")
+            parts.append(time_left(n_done, total, seconds))
     return ", ".join(parts)
+
+
+def time_left(done: float, total: float, seconds: float) -> str:
+    return f"{timedelta(seconds=round((total - done) * seconds / done))} left"
 
 
 def escape_controls(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event
 
@@ -12,8 +12,11 @@ from erf_tfd.errors import Stopped
 class Stopwatch:
     """Adds up one worker's seconds by name. Once `stop` is set, no further work can begin."""
 
-    def __init__(self, stop: Event | None = None) -> None:
-        self.stop = stop or Event()
+    def __init__(
+        self, stop: Event | None = None, on_decoded: Callable[[float], None] = lambda _: None
+    ) -> None:
+        """`on_decoded` is told the seconds of each piece of a stream."""
+        self.stop, self.on_decoded = stop or Event(), on_decoded
         self.seconds: dict[str, float] = defaultdict(float)
 
     @contextmanager

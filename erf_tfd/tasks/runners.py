@@ -4,10 +4,10 @@ import os
 import signal
 import sys
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from multiprocessing import Pipe
@@ -23,8 +23,9 @@ from erf_tfd.errors import ErfTfdError, UsageError
 from erf_tfd.pipeline.sharding import N_FILES_AT_ONCE, count_workers
 from erf_tfd.runtime.hardware import share_cores
 from erf_tfd.runtime.progress import console
+from erf_tfd.tasks.media_progress import Report
 from erf_tfd.tasks.server import hiding_temporary_server
-from erf_tfd.tasks.worker import Job, Worker
+from erf_tfd.tasks.worker import Job, Worker, report_through
 
 MOST_THREADS = 4
 """Each clip needs some Python, for which more threads than this mostly wait on one another."""
@@ -43,7 +44,7 @@ def local_runner(
     with share_cores(len(shards), workers or count_workers(device)) as n:
         crowded = n * N_FILES_AT_ONCE[device.type] > MOST_THREADS
         in_processes = crowded and sum(map(len, shards)) >= n * FEWEST_VIDEOS_A_PROCESS
-        with _processes(worker.job, n) if in_processes else _threads(worker, n) as runner:
+        with _processes(worker, n) if in_processes else _threads(worker, n) as runner:
             yield runner
 
 
@@ -57,16 +58,18 @@ def _threads(worker: Worker, n_workers: int) -> Iterator[Runner]:
 
 
 @contextmanager
-def _processes(job: Job, n_workers: int) -> Iterator[Runner]:
-    watched, held = Pipe(duplex=False)
-    setting_up = watched, torch.get_num_threads()
+def _processes(worker: Worker, n_workers: int) -> Iterator[Runner]:
+    (watched, held), (reports, reporting) = Pipe(duplex=False), Pipe(duplex=False)
+    setting_up = watched, reporting, torch.get_num_threads()
+    Thread(target=_pass_on, args=(reports, worker.report), daemon=True).start()
     with (
         held,
+        reporting,
         _without_main_script(),
         ProcessPoolTaskRunner(n_workers, None, _start_process, setting_up) as runner,
     ):
         try:
-            yield runner, job
+            yield runner, worker.job
         except BaseException as error:
             held.close()
             if isinstance(error, BrokenProcessPool):
@@ -75,6 +78,12 @@ def _processes(job: Job, n_workers: int) -> Iterator[Runner]:
                     "with fewer --workers"
                 ) from error
             raise
+
+
+def _pass_on(reports: Connection, report: Callable[[Report], None]) -> None:
+    with reports, suppress(EOFError):
+        while True:
+            report(reports.recv())
 
 
 @contextmanager
@@ -91,7 +100,7 @@ def _without_main_script() -> Iterator[None]:
         main.__spec__ = spec
 
 
-def _start_process(watched: Connection, n_threads: int) -> None:
+def _start_process(watched: Connection, reporting: Connection, n_threads: int) -> None:
     """Set a worker process up to end once its parent closes the pipe, or is killed."""
 
     def watch() -> None:
@@ -100,6 +109,7 @@ def _start_process(watched: Connection, n_threads: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
     torch.set_num_threads(n_threads)
+    report_through(reporting)
     Thread(target=watch, daemon=True).start()
 
 

@@ -1,10 +1,11 @@
 """What takes a shard of videos through the stages: in this process, in another, or on Dask."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import lru_cache
+from multiprocessing.connection import Connection
 from threading import Event, Lock
 from typing import cast
 from uuid import uuid4
@@ -13,6 +14,8 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from upath import UPath
 
+from erf_tfd.core.clock import FRAME_RATE_HZ
+from erf_tfd.core.features import count_frames
 from erf_tfd.datasets.listing import Video
 from erf_tfd.detector import Detector, load_model
 from erf_tfd.errors import DecoderProcessError, ErfTfdError, MediaError, TransientError
@@ -26,6 +29,7 @@ from erf_tfd.result import Result
 from erf_tfd.runtime.hardware import DeviceChoice
 from erf_tfd.runtime.stopwatch import Stopwatch
 from erf_tfd.storage.paths import Location, locate, printable
+from erf_tfd.tasks.media_progress import Report
 from erf_tfd.tasks.stage_tasks import TASKS
 
 Finished = tuple[list[Outcome], dict[str, float]]
@@ -34,6 +38,7 @@ Finished = tuple[list[Outcome], dict[str, float]]
 N_RUNS_AT_ONCE = 3
 
 _starting = Lock()
+_parents: list[Connection] = []
 
 
 @dataclass(frozen=True)
@@ -69,22 +74,26 @@ class Worker:
     def __init__(self, job: Job, detector: Detector) -> None:
         self.job, self.detector, self.stop = job, detector, Event()
         self.extractor = Extractor(detector.model.encoders.values(), job.cache, identifies=True)
+        self.report: Callable[[Report], None] = _report_to_parent
 
-    def run(self, videos: Sequence[Video]) -> Finished:
+    def run(self, number: int, videos: Sequence[Video]) -> Finished:
         # Weak, because a task's parameters live on in any timer that it sets, as S3's client does.
         # That is in a daemon thread, where freeing a tensor as Python exits aborts the process.
         model = cast(Model, weakref.proxy(self.detector.model))
         extractor = weakref.proxy(self.extractor)
-        sources, stopwatch = [video.source for video in videos], Stopwatch(self.stop)
+        sources, report = [video.source for video in videos], self.report
+        stopwatch = Stopwatch(self.stop, lambda seconds: report(Report(number, seconds)))
         if self.job.scores:
             extractions, results = run_pipeline(model, extractor, sources, stopwatch, TASKS)
         else:
-            extractions, results = TASKS.extract(extractor, sources, stopwatch), []
+            extractions = TASKS.extract(extractor, sources, stopwatch)
+            lengths = (count_frames(x.features) for x in extractions if not x.error)
+            results = [Result(duration_seconds=n / FRAME_RATE_HZ) for n in lengths]
         scored = iter(results)
         outcomes = []
         for video, extraction in zip(videos, extractions, strict=True):
             error = extraction.error
-            result = Result() if error else next(scored, Result())
+            result = Result() if error else next(scored)
             outcome = Outcome(
                 replace(video, source=extraction.source),
                 replace(result, frame_scores=None),  # In full, they would add up.
@@ -97,7 +106,22 @@ class Worker:
             outcomes.append(outcome)
         if self.job.journal:
             self.job.journal.add(outcomes)
+        report(final_report(number, outcomes))
         return outcomes, dict(stopwatch.seconds)
+
+
+def final_report(number: int, outcomes: Sequence[Outcome]) -> Report:
+    return Report(number, sum(o.result.duration_seconds or 0 for o in outcomes), is_finished=True)
+
+
+def report_through(pipe: Connection) -> None:
+    """Make this process's workers send their progress to its parent."""
+    _parents.append(pipe)
+
+
+def _report_to_parent(report: Report) -> None:
+    for pipe in _parents:
+        pipe.send(report)  # So short a message is one write, which no other sender can split.
 
 
 def _retry(video: Video, error: MediaError | None) -> Retry | None:
@@ -118,14 +142,14 @@ class Shard:
     Neither Prefect nor Dask looks inside a plain class. Dask would turn `quote` into a tuple.
     """
 
-    def __init__(self, videos: Sequence[Video], worker: Worker | Job) -> None:
-        self.videos, self.worker = videos, worker
+    def __init__(self, number: int, videos: Sequence[Video], worker: Worker | Job) -> None:
+        self.number, self.videos, self.worker = number, videos, worker
 
 
 @task(name="shard", cache_policy=NO_CACHE, persist_result=False)
 def run_shard(shard: Shard) -> Finished:
     worker = worker_for(shard.worker) if isinstance(shard.worker, Job) else shard.worker
-    return worker.run(shard.videos)
+    return worker.run(shard.number, shard.videos)
 
 
 def worker_for(job: Job) -> Worker:

@@ -11,6 +11,7 @@ import soundfile
 from upath import UPath
 
 from erf_tfd import UsageError
+from erf_tfd.outputs.summary import News
 from erf_tfd.storage.locking import lock_folder
 from tests.files import keeping_the_date
 from tests.flows.runs import read_results, read_run, write_videos
@@ -34,7 +35,7 @@ def test_a_subfolder_that_is_away_keeps_its_results_and_exports(score, tmp_path,
     write_videos(videos, [0])
     write_videos(videos / "disk", [1])
     score(videos, export=["vtt", "wav"])
-    before, exported = read_results(out), exports(out)
+    before, exported = read_results(out).assign(new=False), exports(out)
 
     (videos / "disk").rename(tmp_path / "away")
     counts = score(videos, export=["vtt", "wav"]).counts
@@ -116,3 +117,26 @@ def test_a_second_run_into_a_folder_is_refused(flows, model, many, tmp_path, flo
     options = {"false_alarms": 0.2} if flow == "calibrate" else {}
     with lock_folder(UPath(tmp_path)), pytest.raises(UsageError, match="another run is writing"):
         getattr(flows, flow)(given, tmp_path, model=model, **options)
+
+
+@pytest.mark.parametrize("cache", [None, "none"])
+def test_copies_in_different_shards_are_extracted_once(score, tmp_path, monkeypatch, cache):
+    monkeypatch.setattr("erf_tfd.pipeline.sharding.SHARD_VIDEOS", 1)
+    (videos := tmp_path / "videos").mkdir()
+    for name, seed in zip("abcd", (0, 1, 0, 0), strict=True):  # All have one size.
+        noise = np.random.default_rng(seed).uniform(-0.5, 0.5, 16_000)
+        soundfile.write(videos / f"{name}.wav", noise, 16_000)
+    for name in "ef":
+        (videos / f"{name}.mp4").write_text("no video")
+    summary = score(videos, cache=cache, workers=2, export=["jsonl"])
+    assert (summary.counts.extracted, summary.counts.cached, summary.counts.failed) == (2, 2, 2)
+    assert summary.news == News(videos=6, flagged=4, duplicates=3)
+    assert [suspect.video for suspect in summary.suspects] in (
+        ["a.wav", "b.wav"],
+        ["b.wav", "a.wav"],
+    )
+    results = read_results(tmp_path / "out")
+    copies = {"c.wav": "a.wav", "d.wav": "a.wav", "f.mp4": "e.mp4"}
+    assert results.duplicate_of.dropna().to_dict() == copies
+    assert results.fake_probability.nunique() == 2 and "results.jsonl" in summary.files
+    assert score(videos, cache=cache).news == News(0, 0, 0)

@@ -83,7 +83,7 @@ class Encoder(nn.Module, ABC):
         blocks: Iterable[Block] = decode_in_subprocess(stream, stopwatch.stop)
         for change in source.filters:
             blocks = change(self.modality, blocks)
-        encoded = join(self.transform(blocks, stopwatch))
+        encoded = join(self.transform(_reporting(blocks, stopwatch), stopwatch))
         stopwatch.seconds["decoding"] += stream.cost_seconds
         facts = stream.end_seconds, stream.damaged, stream.track
         features = Features(
@@ -157,6 +157,12 @@ class TrainedEncoder(Encoder):
         by_frame = wide.values.reshape(-1, self.steps_per_frame, self.backbone.width)
         encoded = join(self._in_windows([Block(by_frame, wide.present)], Stopwatch()))
         return self._as_steps(encoded)
+
+
+def _reporting(blocks: Iterable[Block], stopwatch: Stopwatch) -> Iterator[Block]:
+    for block in blocks:
+        yield block
+        stopwatch.on_decoded(len(block) / FRAME_RATE_HZ)
 
 
 def digest(description: str, weights: Mapping[str, Tensor]) -> str:
