@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import orjson
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from upath import UPath
 
@@ -151,9 +152,14 @@ def as_jsonl(results: pa.Table, outcomes: Sequence[Outcome]) -> bytes:
 
 def as_csv(table: pa.Table) -> bytes:
     """Write CSV, with an apostrophe before text that a spreadsheet would run as a formula."""
-    frame: pd.DataFrame = table.to_pandas()
+    columns = [_joined(own) if pa.types.is_list(own.type) else own for own in table.columns]
+    frame: pd.DataFrame = pa.table(columns, table.column_names).to_pandas(integer_object_nulls=True)
     for column in table.schema:
         if column.type == pa.string():
             text = frame[column.name].astype("string")
             frame[column.name] = text.str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
     return frame.to_csv(index=False, lineterminator="\r\n").encode()
+
+
+def _joined(lists: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.binary_join(lists.cast(pa.list_(pa.string())), " ")

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -18,7 +19,7 @@ from erf_tfd.media.source import Source
 from erf_tfd.outputs import folder
 from erf_tfd.outputs.tables import Outcome
 from erf_tfd.pipeline.writing import write_run
-from erf_tfd.result import Result
+from erf_tfd.result import Result, Segment
 from erf_tfd.storage import locking
 from tests.outcomes import RUN, make_outcome
 
@@ -62,19 +63,26 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path):
 
 
 def test_json_lines_and_the_segments_csv_hold_what_the_tables_do(tmp_path):
-    spans = [("audio", 0.2, 0.6), ("visual", 1.0, 1.4)]
-    outcomes = [make_outcome('/=a\n"视".mp4', 0.9, spans), make_outcome("/b", error="empty")]
+    box = (0.0, 0.25, 0.5, 1.0)
+    found = Segment("audio", 0.2, 0.6, 0.9, 2, (1, 2)), Segment("visual", 1.0, 1.4, 0.8, box=box)
+    outcomes = [make_outcome('/=a\n"视".mp4', 0.9), make_outcome("/b", error="empty")]
+    outcomes[0] = replace(outcomes[0], result=replace(outcomes[0].result, segments=found))
     write_run(UPath(tmp_path), outcomes, RUN, "none", "prediction.txt", with_jsonl=True)
     fake, failed = map(json.loads, (tmp_path / "results.jsonl").read_bytes().splitlines())
     results, segments = (
         pd.read_parquet(tmp_path / f"{n}.parquet") for n in ("results", "segments")
     )
-    assert fake.pop("segments") == segments.drop(columns="video").to_dict("records")
+    first, second = fake.pop("segments")
+    assert [*first] == [*segments][1:] and (first["channels"], second["track"]) == ([1, 2], None)
     assert [*fake] == [*results] and fake["video"] == results.video[0]
     assert pd.Timestamp(fake["scored_at"]) == results.scored_at[0]
     assert (failed["fake_probability"], failed["error"], failed["segments"]) == (None, "empty", [])
-    as_text = segments.assign(video="'" + segments.video)
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "segments.csv"), as_text)
+    with (tmp_path / "segments.csv").open(encoding="utf-8", newline="") as file:
+        assert [*csv.reader(file)] == [
+            [*segments],
+            [f"'{fake['video']}", "audio", "0.2", "0.6", "0.9", "2", "1 2", ""],
+            [f"'{fake['video']}", "visual", "1.0", "1.4", "0.8", "", "", "0 0.25 0.5 1"],
+        ]
 
 
 def test_a_run_with_no_json_lines_removes_stale_ones_and_leaves_a_users(tmp_path):
