@@ -20,7 +20,7 @@ def source(name, n_bytes):
 
 def test_the_time_left_follows_the_seconds_of_media_and_not_the_videos():
     long, short = source("long", 10**9), [source(str(n), 10**5) for n in range(20)]
-    headers = {long: Header(("audio", "visual"), 3600)}
+    headers = {long: Header(("audio", "visual"), 3600, 1)}
     media = MediaProgress([short[:10], [long], short[10:]], headers, ["audio", "visual"])
     media.add(Report(0, 100, is_finished=True))
     media.add(Report(0, 50))  # A report may be overtaken.
