@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -136,7 +137,7 @@ def calibrate(
 
 def evaluate(
     predictions: Annotated[
-        str, Argument(help="A run's folder, a submission zip, or a folder with its two files.")
+        list[str], Argument(help="Runs' folders, submission zips, or folders with their two files.")
     ],
     labels: Annotated[str, Option(metavar="DATASET", help="A data set's root or label file.")],
     protocol: Annotated[
@@ -151,24 +152,34 @@ def evaluate(
         list[str] | None,
         Option(metavar="NAME", help="Also by modality, length or a label's column. Repeatable."),
     ] = None,
+    split: Annotated[
+        str | None,
+        Option(metavar="NAME", help="One split of the labels. [default: those predicted]"),
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Measure predictions against labels: AUC, AP, AR and the final score.
 
-    Given a run's folder, it adds the curves and the true segments to the report.
+    Given a run's folder, it adds the curves and the true segments to the report. Several
+    runs stand side by side, with the 95% interval of each one's difference from the first.
 
     \b
     Examples:
       erf-tfd evaluate results/ --labels forged/ --by modality
       erf-tfd evaluate submission.zip --labels val_metadata.json --json
+      erf-tfd evaluate before/ after/ --labels forged/ --split test
     """
-    require_paths([predictions, labels])
+    require_paths([*predictions, labels])
     from erf_tfd.cli import printing
-    from erf_tfd.evaluation.evaluate import evaluate
+    from erf_tfd.evaluation.evaluate import compare
     from erf_tfd.storage.paths import locate
 
-    metrics = evaluate(locate(predictions), locate(labels), protocol, threshold, by or ())
+    runs = {given: locate(given) for given in predictions}
+    found = compare(runs, locate(labels), protocol, threshold, by or (), split)
+    metrics = found.runs[predictions[0]]
     if as_json:
-        print(json.dumps(metrics))
+        print(json.dumps(asdict(found) if found.differences else metrics))
+    elif found.differences:
+        printing.print_comparison(found)
     else:
         printing.print_metrics(metrics)

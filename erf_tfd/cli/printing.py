@@ -12,6 +12,8 @@ from erf_tfd.runtime.progress import escape_controls
 from erf_tfd.segments.threshold import Caught, Threshold
 
 if TYPE_CHECKING:  # It imports scikit-learn, for which `score` need not wait.
+    from erf_tfd.evaluation.comparison import Difference
+    from erf_tfd.evaluation.evaluate import Comparison
     from erf_tfd.evaluation.metrics import Metrics
 
 N_SEGMENTS_SHOWN = 3
@@ -65,19 +67,48 @@ def print_summary(summary: Summary, folder: str) -> None:
 
 
 def print_metrics(metrics: "Metrics") -> None:
+    for name, value in metrics.items():
+        if "/" not in name:
+            print(f"{name:<14}{_figure(value)}")
+    _print_groups(metrics)
+
+
+def print_comparison(comparison: "Comparison") -> None:
+    columns = {}
+    for run, metrics in comparison.runs.items():
+        name = escape_controls(run)
+        columns[name] = {key: _figure(value) for key, value in metrics.items() if "/" not in key}
+        if differences := comparison.differences.get(run):
+            columns[f"{name} - first (95%)"] = {k: _interval(d) for k, d in differences.items()}
+    print(pd.DataFrame(columns).to_string())
+    for run, metrics in comparison.runs.items():
+        _print_groups(metrics, f"{escape_controls(run)}\n")
+
+
+def _figure(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.4f}"
+
+
+def _interval(found: "Difference") -> str:
+    if found.difference is None:
+        return "undefined"
+    bounds = "" if found.low is None else f" [{found.low:+.4f}, {found.high:+.4f}]"
+    return f"{found.difference:+.4f}{bounds}"
+
+
+def _print_groups(metrics: "Metrics", heading: str = "") -> None:
     groups: dict[str, Metrics] = {}
     for key, value in metrics.items():
         group, _, name = key.rpartition("/")
         groups.setdefault(group, {})[name] = value
-    for name, value in groups.pop("").items():
-        print(f"{name:<14}{'undefined' if value is None else f'{value:.4f}'}")
+    del groups[""]
     if not groups:
         return
     table = (
         pd.DataFrame(groups, dtype=float).T.rename(index=escape_controls).astype({"videos": int})
     )
     shown = table[[name for name in BREAKDOWN_COLUMNS if name in table]]
-    print(f"\n{shown.to_string(float_format='{:.3f}'.format, na_rep='-')}")
+    print(f"\n{heading}{shown.to_string(float_format='{:.3f}'.format, na_rep='-')}")
 
 
 def print_threshold(threshold: Threshold, former: float) -> None:

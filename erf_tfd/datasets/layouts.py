@@ -110,7 +110,9 @@ class LavDf(Split):
     layout = "lav-df"
 
     def labels(self, on_unlabelled: Report = _refuse) -> Iterator[Label]:
-        return (label for label in read_labels(self.metadata) if _usual(label.split) == self.name)
+        return (
+            label for label in read_labels(self.metadata) if usual_split(label.split) == self.name
+        )
 
 
 class LabelTable(Split):
@@ -131,7 +133,7 @@ def find_splits(root: UPath, only: str | None = None) -> list[Split]:
     splits = _recognise(root, only is not None)
     if only is None:
         return splits
-    if chosen := [split for split in splits if _usual(split.name) == _usual(only)]:
+    if chosen := [split for split in splits if usual_split(split.name) == usual_split(only)]:
         return chosen
     found = (
         f"it has {', '.join(s.name for s in splits)}" if splits else "it is not a data set's root"
@@ -181,7 +183,7 @@ def _is_lav_df(metadata: UPath) -> bool:
         return b'"fake_periods"' in file.read(2**16)
 
 
-def _usual(split_name: str | None) -> str | None:
+def usual_split(split_name: str | None) -> str | None:
     """Spell a split's name so that `Dev` and `val` are equal."""
     name = split_name and split_name.strip().lower()
     return name and SPLITS.get(name, name)
