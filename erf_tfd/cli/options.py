@@ -40,6 +40,10 @@ Out = Annotated[str, Option(metavar="DIR", help="The folder to write.")]
 Model = Annotated[
     str | None, Option(metavar="DIR", help="A model folder. [default: the shipped model]")
 ]
+Models = Annotated[
+    list[str] | None,
+    Option(metavar="DIR", help="A model folder. Repeat it for an ensemble. [default: shipped]"),
+]
 Cache = Annotated[
     str | None, Option(metavar="URL", help="The feature cache, or none. [default: DIR/cache]")
 ]

@@ -12,7 +12,7 @@ from erf_tfd.cli.options import (
     Exports,
     Face,
     Inputs,
-    Model,
+    Models,
     Out,
     Split,
     Submission,
@@ -30,7 +30,7 @@ DropRemoved = Annotated[
 def score(
     inputs: Inputs,
     out: Out,
-    model: Model = None,
+    model: Models = None,
     cache: Cache = None,
     split: Split = None,
     submission: Annotated[
@@ -66,7 +66,7 @@ def score(
     summary = flows.score(
         [*inputs],
         out,
-        model=model,
+        model=[*(model or ())],
         cache=cache,
         split=split,
         submission=submission,
@@ -88,7 +88,7 @@ def schedule(
     out: Out,
     cron: Annotated[str, Option(metavar="EXPRESSION", help="When to score.")],
     timezone: Annotated[str, Option(metavar="NAME", help="Such as Europe/Paris.")] = "UTC",
-    model: Model = None,
+    model: Models = None,
     cache: Cache = None,
     split: Split = None,
     submission: Submission = "none",
@@ -114,7 +114,7 @@ def schedule(
         out,
         cron,
         timezone,
-        model=model,
+        model=[*(model or ())],
         cache=cache,
         split=split,
         submission=submission,
@@ -131,7 +131,7 @@ def schedule(
 def extract(
     inputs: Inputs,
     cache: Annotated[str, Option(metavar="URL", help="The feature cache to fill.")],
-    model: Model = None,
+    model: Models = None,
     split: Split = None,
     face: Face = "auto",
     device: Device = "auto",
@@ -148,5 +148,5 @@ def extract(
     start_up()
     from erf_tfd import flows
 
-    summary = flows.extract([*inputs], cache, model, split, face, device, workers, dask)
+    summary = flows.extract([*inputs], cache, [*(model or ())], split, face, device, workers, dask)
     finish(summary, cache)

@@ -60,7 +60,7 @@ def calibrate(
         videos |= {path: video for path, video in listed.items() if path in own}
         forged |= own
     require_enough(len(videos.keys() - forged), false_alarms)
-    choice = ModelChoice(model, device)
+    choice = ModelChoice.of(model, device)
     detector, folder = choice.load(), prepare_folder(out)
     check_replaceable(folder, detector.model)
     with lock_folder(folder) as confirm_lock:

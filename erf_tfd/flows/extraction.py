@@ -10,14 +10,14 @@ from erf_tfd.outputs.summary import Summary
 from erf_tfd.runtime.hardware import DeviceChoice
 from erf_tfd.storage.paths import locate, prepare_folder
 from erf_tfd.tasks.shards import run_shards
-from erf_tfd.tasks.worker import Job, ModelChoice
+from erf_tfd.tasks.worker import Job, ModelChoice, Models
 
 
 @flow
 def extract(
     inputs: list[str | Path],
     cache: str | Path,
-    model: str | Path | None = None,
+    model: Models = None,
     split: str | None = None,
     face: FaceMode = "auto",
     device: DeviceChoice = "auto",
@@ -26,7 +26,7 @@ def extract(
 ) -> Summary:
     """Cache the features of the videos that `cache` does not have yet."""
     listing = list_videos(inputs, split, face, own_files(None, locate(cache)))
-    detector = (choice := ModelChoice(model, device)).load(bool(dask))
-    job = Job(choice, detector.model.identify(), prepare_folder(cache), scores=False)
+    detector = (choice := ModelChoice.of(model, device)).load(bool(dask))
+    job = Job(choice, detector.identify(), prepare_folder(cache), scores=False)
     outcomes, _ = run_shards(listing.videos, job, detector, workers, dask)
     return Summary.of(outcomes, listing.skipped)

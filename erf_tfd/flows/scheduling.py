@@ -10,12 +10,12 @@ from prefect.deployments.runner import EntrypointType
 from prefect.settings import get_current_settings
 from pydantic import ValidationError
 
-from erf_tfd.detector import load_model
 from erf_tfd.errors import UsageError, describe_invalid
 from erf_tfd.flows.scoring import score
 from erf_tfd.runtime.progress import console
 from erf_tfd.storage.paths import locate, prepare_folder
 from erf_tfd.tasks.server import require_server
+from erf_tfd.tasks.worker import ModelChoice
 
 ONE_AT_A_TIME = ConcurrencyLimitConfig(
     limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
@@ -37,12 +37,13 @@ def schedule(
         )
     require_server()
     # A mistake should show now and not tonight, and a run may start in another folder.
-    load_model(options.get("model"), device="cpu")
-    parameters = {"inputs": [str(locate(given)) for given in inputs], "submission": "none"}
+    (choice := ModelChoice.of(options.pop("model", None), "cpu")).load()
+    parameters = {"model": [*map(str, choice.locations)], "submission": "none"}
+    parameters |= {"inputs": [str(locate(given)) for given in inputs]}
     parameters |= {"out": (folder := str(prepare_folder(out)))}
     for key, value in options.items():
         if value is not None:
-            is_place = key in ("model", "cache") and value not in ("none", "shipped")
+            is_place = key == "cache" and value != "none"
             parameters[key] = str(locate(value)) if is_place else value
     # Named for its folder, so that two schedules which would write the same one are the same one.
     name = f"to-{hashlib.sha256(ascii(folder).encode()).hexdigest()[:8]}"

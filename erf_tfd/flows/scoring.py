@@ -24,14 +24,14 @@ from erf_tfd.storage.paths import locate_cache, prepare_cache, prepare_folder
 from erf_tfd.tasks.artifacts import publish_artifacts
 from erf_tfd.tasks.shards import run_shards
 from erf_tfd.tasks.stage_tasks import write
-from erf_tfd.tasks.worker import Job, ModelChoice
+from erf_tfd.tasks.worker import Job, ModelChoice, Models
 
 
 @flow
 def score(
     inputs: list[str | Path],
     out: str | Path,
-    model: str | Path | None = None,
+    model: Models = None,
     cache: str | Path | None = None,
     split: str | None = None,
     submission: SubmissionChoice | None = None,
@@ -58,9 +58,9 @@ def score(
             listing = list_videos(places, split, face, is_output, earlier)
         if listing.reasons != earlier:
             write_reasons(folder, listing.reasons)
-        choice = ModelChoice(model, device, threshold)
+        choice = ModelChoice.of(model, device, threshold)
         detector = choice.load(bool(dask))
-        history = History(journal := Journal(folder, model_id := detector.model.identify()))
+        history = History(journal := Journal(folder, model_id := detector.identify()))
         job = Job(choice, model_id, prepare_cache(cache, folder), journal=journal)
 
         known = history.recall(listing.videos, job.cache, not drop_removed)
@@ -72,17 +72,20 @@ def score(
         outcomes = add_previews(outcomes, workers)
         unlisted = [] if drop_removed else history.unlisted(outcomes)
 
+        settings = [
+            m.settings.model_dump(mode="json", exclude={"training"}) for m in detector.models
+        ]
         run = RunRecord(
             model_id=model_id,
-            model=str(choice.location or "shipped"),
-            shipped_weights=detector.model.has_shipped_weights(),
-            threshold=detector.model.decision.threshold,
+            model=str(choice),
+            shipped_weights=all(own.has_shipped_weights() for own in detector.models),
+            threshold=detector.threshold,
             inputs=[*map(str, places)],
             split=split,
             face=face,
             cache=str(job.cache) if job.cache else None,
             device="dask" if dask else str(detector.model.visual.device),
-            settings=detector.model.settings.model_dump(mode="json", exclude={"training"}),
+            settings=settings[0] if len(settings) == 1 else {"ensemble": settings},
             seconds=seconds | {"elapsed": time.perf_counter() - started},
             scored=len(scored),
         )

@@ -41,11 +41,15 @@ Entries = dict[Modality, dict[str, CacheEntry]]
 
 class Extractor:
     def __init__(
-        self, encoders: Iterable[Encoder], cache: UPath | None = None, identifies: bool = False
+        self,
+        encoders: Iterable[Encoder],
+        cache: UPath | None = None,
+        identifies: bool = False,
+        memo: Memo | None = None,
     ) -> None:
         """With a cache or with `identifies`, it finds each file's digest."""
         self._encoders, self._identifies = list(encoders), identifies or cache is not None
-        self.memo = Memo(cache) if cache is not None else None
+        self.memo = memo or (Memo(cache) if cache is not None else None)
         self.caches = {
             encoder.modality: FeatureCache(
                 cache, encoder.modality, encoder.fingerprint(), self.memo

@@ -13,12 +13,13 @@ from erf_tfd.model.checkpoint import Model
 from erf_tfd.model.decoding import Outputs, fetch_outputs
 from erf_tfd.model.inference import Batch, run_in_windows
 from erf_tfd.model.network import Classified, Fused
-from erf_tfd.pipeline.extractor import Extraction, Extractor
+from erf_tfd.pipeline.shared_extractor import SharedExtraction, SharedExtractor
 from erf_tfd.result import Result
 from erf_tfd.runtime.hardware import fast_precision
 from erf_tfd.runtime.stopwatch import Stopwatch
 from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.aggregate import aggregate as aggregate_video
+from erf_tfd.segments.ensemble import combine_results
 
 WIDE = 128
 """In a narrower network, localization is too little of the work to be worth bf16's rounding."""
@@ -59,28 +60,31 @@ def aggregate(
 class Stages(NamedTuple):
     """The five stages: these functions, or the Prefect tasks of `tasks/stage_tasks.py`."""
 
-    extract: Callable[..., list[Extraction]]
+    extract: Callable[..., list[SharedExtraction]]
     fuse: Callable[..., list[Fused]]
     classify: Callable[..., list[Classified]]
     localize: Callable[..., list[Outputs]]
     aggregate: Callable[..., list[Result]]
 
 
-PLAIN = Stages(Extractor.extract, fuse, classify, localize, aggregate)
+PLAIN = Stages(SharedExtractor.extract, fuse, classify, localize, aggregate)
 
 
 def run_pipeline(
-    model: Model,
-    extractor: Extractor,
+    models: Sequence[Model],
+    extractor: SharedExtractor,
     sources: Sequence[Source],
     stopwatch: Stopwatch,
     stages: Stages = PLAIN,
-) -> tuple[list[Extraction], list[Result]]:
-    """Take files through every stage. Each that could be read has a result."""
-    extractions = stages.extract(extractor, sources, stopwatch)
-    videos = [extraction.features for extraction in extractions if not extraction.error]
-    findings = infer(model, videos, stopwatch, stages)
-    return extractions, stages.aggregate(model, videos, findings, stopwatch)
+) -> tuple[list[SharedExtraction], list[Result]]:
+    """Take files through every stage of each model. Each that could be read has one result."""
+    extractions, results = stages.extract(extractor, sources, stopwatch), []
+    for index, model in enumerate(models):
+        videos = [extraction.features[index] for extraction in extractions if not extraction.error]
+        findings = infer(model, videos, stopwatch, stages)
+        results.append(stages.aggregate(model, videos, findings, stopwatch))
+    thresholds = [model.decision.threshold for model in models]
+    return extractions, [combine_results(own, thresholds) for own in zip(*results, strict=True)]
 
 
 def infer(

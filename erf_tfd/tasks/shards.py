@@ -67,7 +67,7 @@ def _run(
         require_space_for(missing, extractor.bytes_per_frame(), job.cache)
     shards = plan_shards(videos, lambda video: video.source)
     sources = [[video.source for video in shard] for shard in shards]
-    media = MediaProgress(sources, read_largest_headers(missing), [*worker.detector.model.encoders])
+    media = MediaProgress(sources, read_largest_headers(missing), extractor.passes)
 
     def report(news: Report) -> None:
         media.add(news)

@@ -8,7 +8,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.utilities.annotations import quote
 
 from erf_tfd.pipeline import stages
-from erf_tfd.pipeline.extractor import Extractor
+from erf_tfd.pipeline.shared_extractor import SharedExtractor
 from erf_tfd.pipeline.writing import write_run
 
 P = ParamSpec("P")
@@ -21,7 +21,7 @@ def as_task(function: Callable[P, R], name: str) -> Callable[P, R]:
     return lambda *arguments, **options: task(*map(quote, arguments), **options)
 
 
-extract = as_task(Extractor.extract, "extraction")
+extract = as_task(SharedExtractor.extract, "extraction")
 fuse = as_task(stages.fuse, "fusion")
 classify = as_task(stages.classify, "classification")
 localize = as_task(stages.localize, "localization")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from multiprocessing.connection import Connection
+from pathlib import Path
 from threading import Event, Lock
 from typing import cast
 from uuid import uuid4
@@ -22,7 +23,7 @@ from erf_tfd.errors import DecoderProcessError, ErfTfdError, MediaError, Transie
 from erf_tfd.model.checkpoint import Model
 from erf_tfd.outputs.journal import Journal
 from erf_tfd.outputs.tables import Outcome, Retry
-from erf_tfd.pipeline.extractor import Extractor
+from erf_tfd.pipeline.shared_extractor import SharedExtractor
 from erf_tfd.pipeline.stages import run_pipeline
 from erf_tfd.report.timeline import downsample_scores
 from erf_tfd.result import Result
@@ -35,6 +36,9 @@ from erf_tfd.tasks.stage_tasks import TASKS
 Finished = tuple[list[Outcome], dict[str, float]]
 """The outcomes, and the seconds of each stage."""
 
+Models = str | Path | list[str | Path] | None
+"""A model folder or the word shipped, or a list of them for an ensemble."""
+
 N_RUNS_AT_ONCE = 3
 
 _starting = Lock()
@@ -43,18 +47,25 @@ _parents: list[Connection] = []
 
 @dataclass(frozen=True)
 class ModelChoice:
-    location: Location | None
+    locations: tuple[Location, ...]
     device: DeviceChoice
     threshold: float | None = None
 
-    def __post_init__(self) -> None:
-        """Make the location absolute, since a Dask worker has another working folder."""
-        place = None if self.location in (None, "shipped") else locate(self.location)
-        object.__setattr__(self, "location", place)
+    @classmethod
+    def of(
+        cls, model: Models, device: DeviceChoice, threshold: float | None = None
+    ) -> "ModelChoice":
+        """Make the locations absolute, since a Dask worker has another working folder."""
+        given = model if isinstance(model, list) else [] if model is None else [model]
+        places = tuple("shipped" if own == "shipped" else locate(own) for own in given)
+        return cls(places or ("shipped",), device, threshold)
+
+    def __str__(self) -> str:
+        return " + ".join(map(str, self.locations))
 
     def load(self, on_dask: bool = False) -> Detector:
         device = "cpu" if on_dask else self.device
-        return load_model(self.location, device=device, threshold=self.threshold)
+        return load_model([*self.locations], device=device, threshold=self.threshold)
 
 
 @dataclass(frozen=True)
@@ -73,21 +84,21 @@ class Job:
 class Worker:
     def __init__(self, job: Job, detector: Detector) -> None:
         self.job, self.detector, self.stop = job, detector, Event()
-        self.extractor = Extractor(detector.model.encoders.values(), job.cache, identifies=True)
+        self.extractor = SharedExtractor(detector.models, job.cache, identifies=True)
         self.report: Callable[[Report], None] = _report_to_parent
 
     def run(self, number: int, videos: Sequence[Video]) -> Finished:
         # Weak, because a task's parameters live on in any timer that it sets, as S3's client does.
         # That is in a daemon thread, where freeing a tensor as Python exits aborts the process.
-        model = cast(Model, weakref.proxy(self.detector.model))
+        models = [cast(Model, weakref.proxy(model)) for model in self.detector.models]
         extractor = weakref.proxy(self.extractor)
         sources, report = [video.source for video in videos], self.report
         stopwatch = Stopwatch(self.stop, lambda seconds: report(Report(number, seconds)))
         if self.job.scores:
-            extractions, results = run_pipeline(model, extractor, sources, stopwatch, TASKS)
+            extractions, results = run_pipeline(models, extractor, sources, stopwatch, TASKS)
         else:
             extractions = TASKS.extract(extractor, sources, stopwatch)
-            lengths = (count_frames(x.features) for x in extractions if not x.error)
+            lengths = (count_frames(x.features[0]) for x in extractions if not x.error)
             results = [Result(duration_seconds=n / FRAME_RATE_HZ) for n in lengths]
         scored = iter(results)
         outcomes = []
@@ -166,9 +177,9 @@ def _worker_for(job: Job) -> Worker:
 @lru_cache(maxsize=N_RUNS_AT_ONCE)
 def load_once(model: ModelChoice, model_id: str) -> Detector:
     detector = model.load()
-    if detector.model.identify() != model_id:
+    if detector.identify() != model_id:
         raise ErfTfdError(
-            f"a worker finds another model at {model.location or 'the shipped one'}: it needs "
+            f"a worker finds another model as {model}: it needs "
             "the same erf-tfd and the same files as this machine"
         )
     return detector
