@@ -39,8 +39,8 @@ def test_a_subset_measures_as_it_would_alone(protocol):
 
 
 def test_the_interval_is_as_wide_as_the_difference_varies_between_samples():
-    rng, samples = np.random.default_rng(0), []
-    for _ in range(60):
+    rng, samples = np.random.default_rng(1), []
+    for _ in range(120):
         labels, runs = made_up(rng, 200)
         samples.append([Matched(run, labels, PROTOCOLS["ddl-av"], 0.5) for run in runs])
     measured = [(first.measure(), second.measure()) for first, second in samples]
