@@ -56,6 +56,8 @@ class History:
         twins = {(e.origin.scorer, e.content): e for e in self._entries if not e.error}
         # A file that moved along with its copies keeps its own date, by its name.
         namesakes = {(e.origin.scorer, e.content, e.name): e for e in self._entries if not e.error}
+        arrivals = {(s.content, videos[i].name) for i, s in zip(doubted, sources, strict=True)}
+        moved = set()
         for (index, old), source in zip(doubted.items(), sources, strict=True):
             found[index] = video = replace(videos[index], source=source)
             wanted = scoring_key(source, model_id), source.content
@@ -67,7 +69,11 @@ class History:
             elif source.digest and (
                 twin := namesakes.get((*wanted, video.name), twins.get(wanted))
             ):
-                has_moved = not last and twin.path not in listed
+                # An entry moves to one file, its namesake if there is one. The rest are copies.
+                is_heir = twin.name == video.name or (twin.content, twin.name) not in arrivals
+                is_free = twin.path not in listed and twin.path not in moved
+                if has_moved := is_heir and is_free and not last:
+                    moved.add(twin.path)
                 found[index] = twin.outcome(video) if has_moved else twin.outcome(video).as_copy()
         return found
 

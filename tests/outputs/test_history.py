@@ -40,3 +40,12 @@ def test_a_copy_stays_the_duplicate_and_is_new_once(tmp_path):
     assert night(videos, tmp_path) == old | {"a.mp4": (False, "m.mp4")}
     (videos / "m.mp4").unlink()
     assert night(videos, tmp_path) == old | {"a.mp4": (False, None)}
+
+
+def test_a_copy_that_arrives_as_its_original_moves_is_new(tmp_path):
+    (videos := tmp_path / "in").mkdir()
+    (videos / "m.mp4").write_bytes(b"one")
+    night(videos, tmp_path)
+    videos = videos.rename(tmp_path / "moved")
+    shutil.copy(videos / "m.mp4", videos / "a.mp4")
+    assert night(videos, tmp_path) == {"m.mp4": (False, None), "a.mp4": (True, "m.mp4")}
