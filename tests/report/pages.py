@@ -21,7 +21,12 @@ def write(out, outcomes, **changes):
 
 
 def assert_plays_the_event(page, clip_start=0):
-    played = "v => v.paused && v.played.length && [v.played.start(0), v.currentTime]"
+    # Chromium counts the time before a late first timestamp as played.
+    played = """v => {
+        const last = v.played.length - 1;
+        const hasPlayed = last >= 0 && v.played.end(last) > (v.firstSeconds ?? 0) + 0.01;
+        return v.paused && hasPlayed && [v.played.start(last), v.currentTime];
+    }"""
     start, end = wait_for(lambda: page.locator("#player video").evaluate(played), 30)
     start, end = start + clip_start, end + clip_start
     assert start == pytest.approx(EVENT[0], abs=0.05) and EVENT[1] <= end < 2

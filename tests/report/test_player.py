@@ -60,6 +60,17 @@ def test_a_clip_plays_in_place_of_a_file_that_would_mislead(visit, tmp_path, cod
     assert_plays_the_event(page, CLIP_START)
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_a_file_whose_timestamps_start_late_plays_the_right_stretch(visit, tmp_path, suffix):
+    times = tuple(0.6 + frame / 25 for frame in range(50))
+    sound = {"sound_spans": ((0.6, 2.6),), "sound_codec": "flac"}  # AAC would start a frame early.
+    path = write_media(tmp_path / f"a.{suffix}", frame_times=times, **sound)
+    page = visit(write(tmp_path, [flagged(path)]))
+    page.locator(".segments .play").click()
+    assert_plays_the_event(page, clip_start=-0.6)
+    expect(page.locator(NOTICE)).to_be_hidden()
+
+
 def test_a_segment_shows_its_face_and_plays_its_own_channel(visit, tmp_path):
     outcome = flagged(write_media(tmp_path / "a.mp4"))
     segments = (

@@ -50,7 +50,13 @@ function loadMedia(url, signal) {
 async function openFile(url, { seconds, hasPicture }, signal) {
   const media = await loadMedia(url, signal);
   if (hasPicture && !media.videoWidth) throw new Error("has no picture that this browser can decode");
-  if (seconds && Number.isFinite(media.duration) && Math.abs(media.duration - seconds) > LENGTH_TOLERANCE_SECONDS) {
+  // Results count from the file's first timestamp. A browser may count from zero, and start later.
+  media.currentTime = 0;
+  if (media.seeking) await new Promise((resolve) => (media.onseeked = media.onerror = resolve));
+  if (media.error) throw new Error(UNREADABLE);
+  media.firstSeconds = media.currentTime;
+  const differs = (length) => Math.abs(length - seconds) > LENGTH_TOLERANCE_SECONDS;
+  if (seconds && Number.isFinite(media.duration) && differs(media.duration) && differs(media.duration - media.firstSeconds)) {
     throw new Error(`lasts ${clock(media.duration, 1)} in this browser, but what was scored lasts ${clock(seconds, 1)}`);
   }
   return media;

@@ -72,7 +72,7 @@ class Player {
     if (!media) return;
 
     const needsSound = !isClip && this.video.audio !== null && (isSidecar || !this.sidecar);
-    this.#start(shownFile, isClip ? preview.start : 0, needsSound);
+    this.#start(shownFile, isClip ? preview.start : -media.firstSeconds, needsSound);
   }
 
   #start(file, offset, needsSound) {
@@ -100,13 +100,13 @@ class Player {
     media.controls = true;
     media.classList.toggle("sound-only", !media.videoWidth);
     media.onerror = () => fail("cannot be decoded by this browser");
-    media.ontimeupdate = () => needsSound && media.played.length && !decodesSound(media) && fail("has no sound that this browser can decode");
+    media.ontimeupdate = () => needsSound && isPlaced && media.currentTime > start + 0.02 && !decodesSound(media) && fail("has no sound that this browser can decode");
     media.onplay = follow;
     media.onseeked = () => {
       if (request !== this.request) return;
       if (!isPlaced) {
         isPlaced = true;
-        if (Math.abs(media.currentTime - Math.min(start, media.duration)) > SEEK_TOLERANCE_SECONDS) return fail("does not let this browser seek in it");
+        if (Math.abs(media.currentTime - Math.min(start, media.duration + (media.firstSeconds ?? 0))) > SEEK_TOLERANCE_SECONDS) return fail("does not let this browser seek in it");
         if (request.starts) media.play().catch(() => {}); // The next stretch may interrupt it.
       }
       follow();
