@@ -59,6 +59,6 @@ def train(
         folder = prepare_folder(out)
         with nullcontext() if processes.rank() else lock_folder(folder):
             cache_root = prepare_folder(cache or folder / "cache")
-            clips = read_dataset(roots, learner.settings.training, skip_faulty)
             fine_tuning = bool(model and not preset)
+            clips = read_dataset(roots, learner.settings.training, skip_faulty, fine_tuning)
             return trainer.train(learner.to(chosen), clips, folder, cache_root, fine_tuning)

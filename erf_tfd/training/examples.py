@@ -12,6 +12,7 @@ from weakref import finalize
 import numpy as np
 
 from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES, Modality, Span
+from erf_tfd.core.features import VideoFeatures
 from erf_tfd.datasets.labels import Label
 from erf_tfd.media.source import Source
 
@@ -25,6 +26,14 @@ class Example:
     """By the file's header, so the stream may be a little shorter."""
     first_frame: int = 0
     """Of the `n_frames` that are trained on, if they are only a part of the file."""
+    track: int = 0
+    """The face and the sound track that are trained on, if not the main ones."""
+
+    def choose_track(self, video: VideoFeatures) -> VideoFeatures:
+        """Take each stream's `track`, or its main one if it has fewer."""
+        return {
+            m: x.tracks[self.track] if self.track < len(x.tracks) else x for m, x in video.items()
+        }
 
     def spans_within(self, modality: Modality, frames: range) -> list[Span]:
         """The forged parts of a stretch of the clip, timed from that stretch's start."""
@@ -52,8 +61,8 @@ class Examples:
             n_bytes = source.stamp and source.stamp.n_bytes
             spans = [label.segments(modality) for modality in MODALITIES]
             digest.update(ascii((label.file, spans, n_bytes, source.filters)).encode())
-            if label.untimed or example.first_frame:
-                digest.update(ascii((label.untimed, example.first_frame)).encode())
+            if label.untimed or example.first_frame or example.track:
+                digest.update(ascii((label.untimed, example.first_frame, example.track)).encode())
         self.n_frames, self.kinds = np.array(n_frames), np.array(kinds)
         self.untimed = np.array(untimed, bool)
         self.digest = digest.hexdigest()

@@ -110,6 +110,11 @@ class Loop:
                 self._step(learner, batch)
             self._end_epoch(epoch + 1)
         stage.eval().load_state_dict(self._progress.best_weights or {})
+        if (
+            stage.starts_trained
+            and self._progress.rows[0]["val score"] == self._progress.best_score
+        ):
+            console.print("No epoch beat the starting weights, so they are kept")
 
     def _plan(self, epoch: int) -> list[np.ndarray]:
         return self._stage.batches.plan(np.random.default_rng([self._settings.seed, 0, epoch]))

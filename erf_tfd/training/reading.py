@@ -46,7 +46,8 @@ class Reader:
         # With no cache to hold it, an augmented copy can be a new one each time.
         fresh = (Augmentation(int(rng.integers(2**32))) for _ in example.source.filters)
         source = replace(example.source, filters=(Stretch(frames), *fresh))
-        return Excerpt(self.read(replace(example, source=source)), range(len(frames)))
+        video = self.read(replace(example, source=source))
+        return Excerpt(example.choose_track(video), range(len(frames)))
 
 
 class CacheReader(Reader):
@@ -60,7 +61,7 @@ class CacheReader(Reader):
         return {} if str(example.source.path) in self._left_out else super().read(example)
 
     def excerpt(self, example: Example, frames: range, rng: np.random.Generator) -> Excerpt:
-        return Excerpt(self.read(example), frames)
+        return Excerpt(example.choose_track(self.read(example)), frames)
 
     def fill(self, examples: Examples, title: str) -> None:
         """Cache what is not cached yet."""

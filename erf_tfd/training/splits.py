@@ -16,6 +16,9 @@ from erf_tfd.settings.schema import TrainingSettings
 from erf_tfd.training.examples import Examples
 from erf_tfd.training.label_checks import Faults, check_labels
 
+FEW_MARKS = 100
+"""Of forged or of genuine clips. A tenth of fewer could neither choose an epoch nor a threshold."""
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -24,10 +27,15 @@ class Dataset:
     layout: Layout
     faults: Faults
     """For the clips that fail only once they are decoded."""
+    few_marks: bool = False
+    """Whether the clips are too few to fit a decision, and can only correct a trained model."""
 
 
 def read_dataset(
-    roots: UPath | Sequence[UPath], settings: TrainingSettings, skip_faulty: bool = False
+    roots: UPath | Sequence[UPath],
+    settings: TrainingSettings,
+    skip_faulty: bool = False,
+    fine_tuning: bool = False,
 ) -> Dataset:
     """Read one data set, or several as one. The first with a val split decides the protocol."""
     roots = roots if isinstance(roots, Sequence) else [roots]
@@ -40,6 +48,13 @@ def read_dataset(
     if not training:
         raise UsageError(f"the train split of {named} has no labelled clips")
     layout = next((split for split in splits if split.name == "val"), splits[0]).layout
+    if fine_tuning and not any(settings.encoder_epochs.values()) and _are_few(training, validation):
+        console.print(
+            f"These are few marks ({len(training)}): they correct the model's verdicts, and its "
+            "threshold stays"
+        )
+        judged = (validation or training).at_most(settings.validation_clips, settings.seed)
+        return Dataset(training, judged, layout, faults, few_marks=True)
     if not validation:
         held_out = hold_out(training, settings.validation_share, settings.seed)
         training, validation = training.where(~held_out), training.where(held_out)
@@ -59,6 +74,18 @@ def read_dataset(
             f"{settings.false_alarm_rate:.0%} false alarms: run `erf-tfd calibrate` afterwards"
         )
     return Dataset(training, validation, layout, faults)
+
+
+def _are_few(training: Examples, validation: Examples) -> bool:
+    """Tell whether a split lacks a class, or there is too little of one to hold some out."""
+
+    def n_rarer(examples: Examples) -> int:
+        n_fake = sum(example.label.is_fake for example in examples)
+        return min(n_fake, len(examples) - n_fake)
+
+    if validation:
+        return not (n_rarer(training) and n_rarer(validation))
+    return n_rarer(training) < FEW_MARKS
 
 
 def _find_splits(root: UPath) -> list[Split]:

@@ -11,7 +11,7 @@ from erf_tfd.model.checkpoint import Model, new_model, read_model
 from erf_tfd.segments.verdict import Decision
 from erf_tfd.settings.schema import Settings, TrainingSettings, load_preset
 
-Options = Mapping[str, int] | None
+Options = Mapping[str, float] | None
 """Keys of `[training]` that the command gives. They overrule the config file."""
 
 

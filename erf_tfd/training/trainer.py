@@ -11,8 +11,11 @@ from erf_tfd.model.network import OTHER
 from erf_tfd.training import processes
 from erf_tfd.training.augmentation import with_copies
 from erf_tfd.training.encoder_stage import EncoderStage
+from erf_tfd.training.examples import Examples
+from erf_tfd.training.excerpts import choose_excerpts
 from erf_tfd.training.log import MetricsLog
 from erf_tfd.training.loop import Loop
+from erf_tfd.training.marks_stage import MarksStage
 from erf_tfd.training.network_stage import NetworkStage
 from erf_tfd.training.output_folder import claim_folder
 from erf_tfd.training.reading import CacheReader, Reader
@@ -34,22 +37,26 @@ def train(
     for encoder in model.encoders.values():
         if settings.encoder_epochs[encoder.modality] and encoder.modality != settings.kept_stream:
             _train_encoder(model, encoder, dataset, cache, log)
-    stage = network_stage(model, dataset, cache)
+    stage = network_stage(model, dataset, cache, fine_tuning)
     stage.starts_trained = fine_tuning
+    if dataset.few_marks:  # Decay would draw the weights away from the start.
+        settings = settings.model_copy(update={"weight_decay": 0.0})
     Loop(stage, settings, cache, log, on_best=save).run()
     metrics = stage.validate()
     save()
     return metrics
 
 
-def network_stage(model: Model, dataset: Dataset, cache: UPath) -> NetworkStage:
+def network_stage(
+    model: Model, dataset: Dataset, cache: UPath, fine_tuning: bool = False
+) -> NetworkStage | MarksStage:
     settings = model.settings.training
     examples = with_copies(dataset.training, settings.augmented_copies)
     if kept := settings.kept_stream:
         model.network.branches[kept].requires_grad_(False)
         if not examples.has(OTHER[kept]).any():
             raise UsageError(f"no training clip has the {OTHER[kept]} stream, which is to learn")
-    if settings.end_to_end:
+    if settings.end_to_end and not dataset.few_marks:
         backbones = {modality: encoder.backbone for modality, encoder in model.encoders.items()}
         for backbone in backbones.values():
             if isinstance(backbone, Pretrained):  # In a loader's thread, it would upset the seed.
@@ -60,7 +67,21 @@ def network_stage(model: Model, dataset: Dataset, cache: UPath) -> NetworkStage:
         cached.fill(examples, "Caching the training clips")
         cached.fill(dataset.validation, "Caching the validation clips")
     validation = Validation(model, dataset.validation, features, dataset.layout, model.decision)
+    if dataset.few_marks:
+        return MarksStage(model, examples, features, validation)
+    if fine_tuning and examples.untimed.any():
+        examples = _narrow_untimed(examples, model, features)
     return NetworkStage(model, examples, inputs, validation)
+
+
+def _narrow_untimed(examples: Examples, model: Model, reader: Reader) -> Examples:
+    """Cut each forged clip with no times down to the window that the model most suspects."""
+    length = model.settings.network.window_frames
+    return Examples(
+        part
+        for clip in examples
+        for part in (choose_excerpts(clip, model, reader, length) if clip.label.untimed else [clip])
+    )
 
 
 def _train_encoder(

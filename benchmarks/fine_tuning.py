@@ -1,0 +1,135 @@
+"""What fine-tuning on a reviewer's marks corrects, and what it makes the model forget.
+
+python benchmarks/fine_tuning.py SETS --cache DIR [--model DIR] [--teach NAME]...
+
+SETS is a folder of labelled sets, each a data set's root or a folder with a labels.csv. One set's
+speakers are split in two, each part with half of the model's mistakes. One part's mistakes are
+marked, with no times, and the model is fine-tuned on them at its default settings. It is then
+measured on the other part, and on every other set. Where the labels name no speaker, each clip
+counts as its own. The seconds leave out the extraction, which scoring has cached by then.
+"""
+
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import typer
+from sklearn.metrics import roc_auc_score
+from upath import UPath
+
+from erf_tfd.datasets.labels import Label
+from erf_tfd.datasets.layouts import find_splits
+from erf_tfd.model.checkpoint import Model, locate_model
+from erf_tfd.training import start, trainer
+from erf_tfd.training.examples import Example, Examples
+from erf_tfd.training.label_checks import Faults, check_labels
+from erf_tfd.training.reading import CacheReader
+from erf_tfd.training.splits import Dataset
+from erf_tfd.training.validation import Validation
+
+FAULTS = Faults(skip=True)
+
+
+def read_sets(folder: UPath) -> dict[str, Examples]:
+    sets = {}
+    for root in sorted(folder.iterdir()):
+        table = root / "labels.csv"
+        if splits := find_splits(table if table.exists() else root):
+            checked = [check_labels(split) for split in splits]
+            FAULTS.report(fault for _, faults in checked for fault in faults)
+            sets[root.name] = Examples(clip for clips, _ in checked for clip in clips)
+    return sets
+
+
+def score(model: Model, sets: dict[str, Examples], cache: UPath) -> pd.DataFrame:
+    reader, rows = CacheReader(model.encoders, FAULTS, cache), []
+    for name, examples in sets.items():
+        reader.fill(examples, f"Caching {name}")
+        validation = Validation(model, examples, reader, "ddl-av")
+        clips = validation.infer()
+        for clip, found in zip(clips, validation.predict(clips), strict=True):
+            label = clip.label
+            speaker = str(dict(label).get("speaker") or label.file)
+            rows.append((name, label.file, speaker, label.is_fake, found.probability))
+    scores = pd.DataFrame(rows, columns=["set", "file", "speaker", "fake", "probability"])
+    return scores.assign(wrong=(scores.probability > model.decision.threshold) != scores.fake)
+
+
+def choose_speakers(scores: pd.DataFrame, seed: int) -> pd.Index:
+    """Choose half of the speakers, who have about half of the mistakes."""
+    mistakes = scores.groupby("speaker").wrong.sum().sample(frac=1, random_state=seed)
+    ranked = mistakes.sort_values(ascending=False, kind="stable")
+    return ranked.index[np.isin(np.arange(len(ranked)) % 4, (0, 3))]
+
+
+def as_mark(clip: Example) -> Example:
+    """Keep only what a reviewer's one key says: forged or genuine."""
+    streams = clip.modalities if len(clip.modalities) == 1 else ("any",)
+    untimed = streams if clip.label.is_fake else ()
+    return replace(clip, label=Label(file=clip.label.file, fake_segments=[], untimed=untimed))
+
+
+def fine_tune(model: Model, marks: Examples, cache: UPath) -> float:
+    """Return the seconds that it took. An earlier run's checkpoints are out of its sight."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for path in cache.iterdir():
+            if path.name != "checkpoints":
+                Path(scratch, path.name).symlink_to(path.resolve())
+        dataset, started = Dataset(marks, marks, "ddl-av", FAULTS, few_marks=True), time.monotonic()
+        trainer.train(model, dataset, UPath(scratch, "model"), UPath(scratch), fine_tuning=True)
+        return time.monotonic() - started
+
+
+def summarise(scores: pd.DataFrame) -> pd.Series:
+    fake, wrong = scores.fake, scores.wrong
+    figures = {"false alarms": (wrong & ~fake).sum(), "misses": (wrong & fake).sum()}
+    auc = roc_auc_score(fake, scores.probability) if fake.nunique() == 2 else np.nan
+    return pd.Series(figures | {"auc": auc})
+
+
+def main(
+    sets: Path,
+    cache: Path = typer.Option(),  # noqa: B008
+    model: str = "shipped",
+    teach: list[str] | None = None,
+    false_alarms_only: bool = False,
+    config: Path | None = None,
+    seed: int = 0,
+) -> None:
+    def load() -> Model:
+        return start.from_folder(locate_model(model), UPath(config) if config else None)
+
+    labelled = read_sets(UPath(sets))
+    if unknown := set(teach or ()) - set(labelled):
+        raise typer.BadParameter(f"{sets} has {', '.join(labelled)}, and no {', '.join(unknown)}")
+    before = score(load(), labelled, UPath(cache))
+    for name in teach or labelled:
+        own = before[before.set == name]
+        mistakes = own.assign(wrong=own.wrong & ~(own.fake & false_alarms_only))
+        reviewed = mistakes[mistakes.speaker.isin(choose_speakers(mistakes, seed))]
+        if (marked := reviewed[reviewed.wrong]).empty:
+            print(f"\n{name}: there is no mistake to mark")
+            continue
+        files, tuned = set(marked.file), load()
+        marks = Examples(as_mark(clip) for clip in labelled[name] if clip.label.file in files)
+        seconds = fine_tune(tuned, marks, UPath(cache))
+        after = score(tuned, labelled, UPath(cache))
+        unseen = {"before": before.drop(reviewed.index), "after": after.drop(reviewed.index)}
+        table = pd.concat(
+            {when: x.groupby("set").apply(summarise) for when, x in unseen.items()}, axis=1
+        ).swaplevel(axis=1)[["false alarms", "misses", "auc"]]
+        table.insert(0, "genuine", (~unseen["before"].fake).groupby(before.set).sum())
+        table.insert(1, "forged", unseen["before"].fake.groupby(before.set).sum())
+        print(
+            f"\n{name}: {(~marked.fake).sum()} false alarms and {marked.fake.sum()} misses marked, "
+            f"{after.wrong[marked.index].sum()} still wrong after {seconds:.0f} s"
+        )
+        table = table.rename(index={name: f"{name}, other speakers"})
+        print(table.to_string(float_format="{:.3g}".format, na_rep="-"), flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)
