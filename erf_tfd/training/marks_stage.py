@@ -56,6 +56,8 @@ class MarksStage(TrainingStage):
     ) -> None:
         super().__init__()
         settings = model.settings.training
+        # They were the starting weights' scores, and `calibrate` would report them as these ones'.
+        model.decision = model.decision.model_copy(update={"fake_probabilities": ()})
         self.network, self._validation = model.network, validation
         estimate = partial(
             log_odds_over_threshold, settings=model.settings.segments, decision=model.decision
