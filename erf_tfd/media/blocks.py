@@ -38,6 +38,8 @@ class Stream(ABC):
         self.others: list[Track] = []
         """The further tracks that it has found, each to be read by a stream of its own."""
         self.notes: list[str] = []
+        self.is_revised = False
+        """Whether release 0.1.0 gave other blocks."""
 
     def __iter__(self) -> Iterator[Block]:
         try:

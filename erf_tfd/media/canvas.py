@@ -8,7 +8,8 @@ from av.video.plane import VideoPlane
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from erf_tfd.media.colours import has_rare_matrix, to_rgb, to_yuv420p
+from erf_tfd.media.colours import has_rare_matrix, to_planes, to_rgb
+from erf_tfd.media.tone_mapping import is_hdr
 
 Extent = tuple[float, float]
 """From and to, as shares of a side."""
@@ -56,10 +57,15 @@ class Canvas:
         self, frame: av.VideoFrame, across: Extent, down: Extent, size: int
     ) -> np.ndarray:
         """Draw a square, placed to a fraction of a pixel. Colours are converted last."""
+        curve = frame.color_trc, frame.color_primaries
+        keeps_curve, is_deep = is_hdr(frame) or has_rare_matrix(frame), is_hdr(frame)
         if frame.format.is_rgb or frame.format.has_palette or frame.planes[0].line_size < 0:
-            frame = self._to_planes.reformat(frame, format="gbrp", threads=1)  # And top row first.
+            layout = "gbrp10le" if is_deep else "gbrp"
+            frame = self._to_planes.reformat(frame, format=layout, threads=1)  # And top row first.
+        elif is_deep:  # In 8 bits, HDR's faces would be banded.
+            frame = to_planes(self._to_planes, frame, "yuv420p10le")
         elif frame.format.name not in PLANES_OF_BYTES:
-            frame = to_yuv420p(self._to_planes, frame)
+            frame = to_planes(self._to_planes, frame, "yuv420p")
         down, across = (
             (start, end) if step > 0 else (1 - end, 1 - start)
             for (start, end), step in zip((down, across), self._steps, strict=True)
@@ -67,22 +73,26 @@ class Canvas:
         stored = (down, across) if self._transposed else (across, down)
         part = av.VideoFrame(size, size, frame.format.name)
         part.colorspace, part.color_range = frame.colorspace, frame.color_range
-        if has_rare_matrix(frame):
-            part.color_trc = frame.color_trc
+        if keeps_curve:
+            part.color_trc, part.color_primaries = curve
         for whole, small in zip(frame.planes, part.planes, strict=True):
-            resized = _resized(whole, *stored, (small.width, small.height))
-            _rows(small)[:, : small.width] = np.asarray(resized)
+            resized = _resized(whole, is_deep, *stored, (small.width, small.height))
+            _rows(small, is_deep)[:, : small.width] = (
+                np.rint(resized) if is_deep else np.asarray(resized)
+            )
         return self.draw(part, size, size)
 
 
-def _rows(plane: VideoPlane) -> np.ndarray:
+def _rows(plane: VideoPlane, is_deep: bool) -> np.ndarray:
     """The plane's own memory, padding included."""
-    return np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)
+    rows = np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)
+    return rows.view("<u2") if is_deep else rows
 
 
-def _resized(plane: VideoPlane, across: Extent, down: Extent, size: tuple[int, int]) -> Image.Image:
-    sides = plane.width, plane.height
-    image = Image.frombuffer("L", sides, _rows(plane), "raw", "L", plane.line_size, 1)
+def _resized(
+    plane: VideoPlane, is_deep: bool, across: Extent, down: Extent, size: tuple[int, int]
+) -> Image.Image:
+    sides, rows = (plane.width, plane.height), _rows(plane, is_deep)
     (left, right), (top, bottom) = (
         (max(0, start) * side, min(1, end) * side)
         for (start, end), side in zip((across, down), sides, strict=True)
@@ -93,4 +103,9 @@ def _resized(plane: VideoPlane, across: Extent, down: Extent, size: tuple[int, i
     ends = math.ceil(right / step) * step, math.ceil(bottom / step) * step
     around = x, y, min(ends[0], plane.width), min(ends[1], plane.height)
     box = (left - x) / step, (top - y) / step, (right - x) / step, (bottom - y) / step
-    return image.reduce(step, around).resize(size, Image.Resampling.HAMMING, box)
+    if is_deep:
+        reduced = Image.fromarray(rows[y : around[3], x : around[2]].astype("f4")).reduce(step)
+    else:
+        whole = Image.frombuffer("L", sides, rows, "raw", "L", plane.line_size, 1)
+        reduced = whole.reduce(step, around)
+    return reduced.resize(size, Image.Resampling.HAMMING, box)

@@ -4,6 +4,8 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, ColorTrc, VideoReformatter
 
+from erf_tfd.media.tone_mapping import HLG_LIGHT, PQ_LIGHT, SIGNALS, is_hdr, tone_map
+
 # Matrices are numbered as in ITU-T H.273.
 SCALER_MATRICES = (0, 1, 2, 4, 5, 6, 7, 9)
 YCGCO_GAINS = {8: (1, 1, 1), 16: (4, 2, 2), 17: (2, 1, 1)}
@@ -15,12 +17,6 @@ RGB_TO_YCGCO = np.array([[1, 2, 1], [-1, 2, -1], [2, 0, -2]]) / 4
 RGB_TO_LMS = np.array([[1688, 2146, 262], [683, 2951, 462], [99, 309, 3688]]) / 4096
 PQ_LMS_TO_ICTCP = np.array([[2048, 2048, 0], [6610, -13613, 7003], [17933, -17390, -543]]) / 4096
 HLG_LMS_TO_ICTCP = np.array([[2048, 2048, 0], [3625, -7465, 3840], [9500, -9212, -288]]) / 4096
-SIGNALS = np.linspace(0, 1, 256)
-_ROOTS = SIGNALS ** (32 / 2523)
-PQ_LIGHT = ((_ROOTS - 107 / 128).clip(0) / (2413 / 128 - 2392 / 128 * _ROOTS)) ** (8192 / 1305)
-HLG_LIGHT = np.where(
-    SIGNALS <= 0.5, SIGNALS**2 / 3, (np.exp((SIGNALS - 0.55991073) / 0.17883277) + 0.28466892) / 12
-)
 
 
 def has_rare_matrix(frame: av.VideoFrame) -> bool:
@@ -29,13 +25,22 @@ def has_rare_matrix(frame: av.VideoFrame) -> bool:
 
 
 def to_rgb(scaler: VideoReformatter, frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
-    """Return RGB bytes [height, width, 3], with the stream's own primaries and transfer curve."""
+    """Return RGB bytes [height, width, 3]. HDR is tone-mapped, and SDR keeps its own curve."""
+    if is_hdr(frame):
+        return tone_map(to_signals(scaler, frame, width, height, np.uint16), frame)
+    return to_signals(scaler, frame, width, height, np.uint8)
+
+
+def to_signals(
+    scaler: VideoReformatter, frame: av.VideoFrame, width: int, height: int, depth: type
+) -> np.ndarray:
+    """Return RGB [height, width, 3] in 8 or 16 bits, with the stream's own primaries and curve."""
     options: dict = {"width": width, "height": height, "interpolation": "AREA", "threads": 1}
-    if not has_rare_matrix(frame):
-        return scaler.reformat(frame, format="rgb24", **options).to_ndarray()
-    options["src_colorspace"] = Colorspace.BT2020
-    if frame.colorspace not in (ICTCP, *YCGCO_GAINS):  # The rest are near to BT.2020's.
-        return scaler.reformat(frame, format="rgb24", **options).to_ndarray()
+    if has_rare_matrix(frame):
+        options["src_colorspace"] = Colorspace.BT2020  # All but those below are near to it.
+    if not has_rare_matrix(frame) or frame.colorspace not in (ICTCP, *YCGCO_GAINS):
+        layout = "rgb24" if depth is np.uint8 else "rgb48le"
+        return scaler.reformat(frame, format=layout, **options).to_ndarray()
 
     options |= {"dst_colorspace": Colorspace.BT2020, "dst_color_range": ColorRange.JPEG}
     planes = scaler.reformat(frame, format="yuv444p16le", **options).to_ndarray()
@@ -44,18 +49,18 @@ def to_rgb(scaler: VideoReformatter, frame: av.VideoFrame, width: int, height: i
         rgb = _from_ictcp(values, is_hlg=frame.color_trc == ColorTrc.ARIB_STD_B67)
     else:
         rgb = (values * YCGCO_GAINS[frame.colorspace]) @ np.linalg.inv(RGB_TO_YCGCO).T
-    return (255 * rgb.clip(0, 1)).round().astype(np.uint8)
+    return (np.iinfo(depth).max * rgb.clip(0, 1)).round().astype(depth)
 
 
-def to_yuv420p(scaler: VideoReformatter, frame: av.VideoFrame) -> av.VideoFrame:
+def to_planes(scaler: VideoReformatter, frame: av.VideoFrame, layout: str) -> av.VideoFrame:
     """Change the layout of a frame's planes, and leave their meaning."""
     if not has_rare_matrix(frame):
-        return scaler.reformat(frame, format="yuv420p", threads=1)
+        return scaler.reformat(frame, format=layout, threads=1)
     same = Colorspace.BT2020
     planes = scaler.reformat(
-        frame, format="yuv420p", src_colorspace=same, dst_colorspace=same, threads=1
+        frame, format=layout, src_colorspace=same, dst_colorspace=same, threads=1
     )
-    planes.colorspace, planes.color_trc = frame.colorspace, frame.color_trc
+    planes.colorspace = frame.colorspace
     return planes
 
 

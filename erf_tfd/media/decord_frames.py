@@ -14,6 +14,7 @@ from erf_tfd.core.clock import FRAME_RATE_HZ
 from erf_tfd.errors import MediaError, installation_errors
 from erf_tfd.media.colours import has_rare_matrix
 from erf_tfd.media.timestamps import TimedFrame, timed_frames
+from erf_tfd.media.tone_mapping import is_hdr
 
 BT_2020 = 9
 """As FFmpeg numbers colour matrices."""
@@ -44,8 +45,8 @@ def _span(timed: TimedFrame) -> tuple[float, float]:
         raise _refusal("the picture is damaged")
     if "DISPLAYMATRIX" in timed.frame.side_data:
         raise _refusal("the picture is stored turned or mirrored")
-    if timed.frame.colorspace == BT_2020 or has_rare_matrix(timed.frame):
-        raise _refusal("it does not know the colours of BT.2020, YCgCo or ICtCp")
+    if timed.frame.colorspace == BT_2020 or has_rare_matrix(timed.frame) or is_hdr(timed.frame):
+        raise _refusal("it does not know the colours of HDR, BT.2020, YCgCo or ICtCp")
     return timed.start_seconds, timed.end_seconds
 
 

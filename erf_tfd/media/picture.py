@@ -13,6 +13,7 @@ from erf_tfd.media.container import open_to_decode, picture_stream
 from erf_tfd.media.decord_frames import decord_frames
 from erf_tfd.media.source import Source
 from erf_tfd.media.timestamps import TimedFrame, timed_frames
+from erf_tfd.media.tone_mapping import is_hdr
 from erf_tfd.media.tracking import FaceTracker
 
 READERS = {"pyav": timed_frames, "decord": decord_frames}
@@ -40,6 +41,7 @@ class Picture(Stream):
                 if frame is None:
                     yield nothing
                     continue
+                self.is_revised |= is_hdr(frame)
                 crop = crop or self._cropper(frame, float(stream.sample_aspect_ratio or 1))
                 face = crop(frame)
                 yield nothing if face is None else Block(face[None], np.ones(1, bool))

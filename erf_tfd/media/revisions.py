@@ -32,4 +32,4 @@ def _is_revised(stream: Stream, stop: Event | None) -> bool:
         raise
     except MediaError:  # That release passed some files that are cut off or too large.
         return True
-    return bool(stream.others or stream.notes)
+    return bool(stream.is_revised or stream.others or stream.notes)

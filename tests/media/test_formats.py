@@ -3,8 +3,10 @@
 import av
 import numpy as np
 import pytest
+from av.video.reformatter import VideoReformatter
 
 from erf_tfd.media.canvas import Canvas
+from erf_tfd.media.colours import to_signals
 from tests.files import EVENT, decode, find_beep, find_flash, write_media
 
 COLOURS = np.array([[200, 60, 40], [90, 170, 120], [70, 100, 190], [128, 128, 128]]) / 255
@@ -102,11 +104,10 @@ def test_ycgco_and_ictcp_give_their_true_colours(matrix, curve, encode, is_full_
     for rgb in COLOURS:
         frame = flat_frame(encode(rgb), is_full_range)
         frame.colorspace, frame.color_trc = matrix, curve
+        assert abs(to_signals(VideoReformatter(), frame, 32, 32, np.uint8) - 255 * rgb).max() < 5
         canvas = Canvas(frame, 1)
         whole, part = canvas.draw(frame, 32, 32), canvas.draw_part(frame, (0.1, 0.9), (0, 1), 32)
-        assert abs(whole - 255 * rgb).max() < 5
-        # A part goes through 8 bits. Next to a bright channel, PQ leaves few for a dark one.
-        assert abs(part - 255 * rgb)[..., rgb > 0.3].max() < 8
+        assert abs(part - whole.astype(int)).max() < 8
 
 
 @pytest.mark.parametrize("matrix", [1, *range(4, 18)])

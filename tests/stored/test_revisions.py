@@ -21,6 +21,7 @@ from tests.outcomes import make_outcome
 OLD = Features(np.ones((50, 1), np.float16), np.ones(25, bool), end_seconds=123.0)
 KEPT = {
     "five-fps.mp4": {"audio", "visual"},
+    "hdr-pq.mp4": {"audio"},
     "two-tracks.mp4": {"visual"},
 }
 FAILURES = {"cut-off.webm": "truncated", "too-large.avi": "pixels", "grows-too-large.ts": "pixels"}
