@@ -1,6 +1,7 @@
 """A file's picture as square face frames at 25 fps, placed by their timestamps."""
 
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from itertools import chain, pairwise
 
 import av
@@ -12,7 +13,7 @@ from erf_tfd.media.canvas import Canvas
 from erf_tfd.media.container import open_to_decode, picture_stream
 from erf_tfd.media.decord_frames import decord_frames
 from erf_tfd.media.source import Source
-from erf_tfd.media.timestamps import TimedFrame, timed_frames
+from erf_tfd.media.timestamps import TimedFrame, priming_seconds, timed_frames
 from erf_tfd.media.tone_mapping import is_hdr
 from erf_tfd.media.tracking import FaceTracker
 
@@ -21,6 +22,7 @@ LARGEST_FACE_CROP_PIXELS = 512
 # Each 40 ms takes the picture on show near its middle. The exact middle is where 50 and 60 fps
 # pictures change, and rounding in a container's timestamps would then decide which is taken.
 SAMPLING_PHASE = 0.45
+MILLISECOND = Fraction(1, 1000)
 LONGEST_HOLD_SECONDS = 2.0
 """A picture that stays on show for longer is no further evidence."""
 
@@ -36,8 +38,10 @@ class Picture(Stream):
         with open_to_decode(self._source.path) as container:
             if not (stream := picture_stream(container)):
                 return
-            crop = None
-            for frame in self._shown(READERS[self._source.reader](container, stream)):
+            self.is_revised = bool(priming_seconds(container))
+            crop, frames = None, READERS[self._source.reader](container, stream)
+            is_rounded = stream.time_base == MILLISECOND
+            for frame in self._shown(frames, float(stream.guessed_rate or 0) * is_rounded):
                 if frame is None:
                     yield nothing
                     continue
@@ -46,23 +50,34 @@ class Picture(Stream):
                 face = crop(frame)
                 yield nothing if face is None else Block(face[None], np.ones(1, bool))
 
-    def _shown(self, frames: Iterator[TimedFrame]) -> Iterator[av.VideoFrame | None]:
-        """Yield the picture on show at each tick of the clock; None if there is no intact one."""
-        n_ticks = 0
+    def _shown(
+        self, frames: Iterator[TimedFrame], rate_hz: float
+    ) -> Iterator[av.VideoFrame | None]:
+        """Yield the picture on show at each tick of the clock; None if there is no intact one.
+
+        With a `rate_hz`, the frames' times were rounded from that rate's, and are put back.
+        """
+        n_ticks, first = 0, None
         intact, started = True, False
         for timed, following in pairwise(chain(frames, [None])):
             assert timed is not None
             # Damage smears over every picture until the next key frame.
             intact = not timed.after_damage and (intact or timed.frame.key_frame)
             self.damaged |= not intact
-            until = following.start_seconds if following else timed.end_seconds
+            stated = following.start_seconds if following else timed.end_seconds
+            first = timed.start_seconds if first is None else first
+            until = _unrounded(stated, first, rate_hz) if rate_hz else stated
+            nearest = (
+                round(until * FRAME_RATE_HZ - SAMPLING_PHASE) + SAMPLING_PHASE
+            ) / FRAME_RATE_HZ
+            self.is_revised |= (nearest < until) != (nearest < stated)
             while (tick := (n_ticks + SAMPLING_PHASE) / FRAME_RATE_HZ) < until:
                 started = started or tick >= timed.start_seconds - 0.5 / FRAME_RATE_HZ
                 lost = following and following.after_damage and tick >= timed.end_seconds
                 frozen = tick > timed.start_seconds + LONGEST_HOLD_SECONDS
                 yield timed.frame if started and intact and not (lost or frozen) else None
                 n_ticks += 1
-            self.end_seconds = max(self.end_seconds, until)
+            self.end_seconds = max(self.end_seconds, stated)
 
     def _cropper(
         self, first: av.VideoFrame, pixel_aspect: float
@@ -73,3 +88,9 @@ class Picture(Stream):
         if self._source.face == "whole" or (self._source.face == "auto" and cropped_already):
             return lambda frame: canvas.draw(frame, self._size, self._size)
         return FaceTracker(canvas, self._size).crop
+
+
+def _unrounded(seconds: float, first: float, rate_hz: float) -> float:
+    """Move a time to that of the nearest frame at a steady rate, if rounding explains the gap."""
+    steady = first + round((seconds - first) * rate_hz) / rate_hz
+    return steady if abs(steady - seconds) <= MILLISECOND else seconds

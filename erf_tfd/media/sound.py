@@ -17,7 +17,7 @@ from erf_tfd.media.blocks import Block, Stream
 from erf_tfd.media.channels import ChannelMeter
 from erf_tfd.media.container import open_file, open_to_decode, sound_stream
 from erf_tfd.media.source import Source
-from erf_tfd.media.timestamps import TimedFrame, timed_frames
+from erf_tfd.media.timestamps import TimedFrame, priming_seconds, timed_frames
 
 # Timestamps are rounded and jittery. Following smaller errors would put splices in genuine sound.
 DRIFT_TOLERANCE_SECONDS = 1 / FRAME_RATE_HZ
@@ -83,6 +83,7 @@ class Sound(Stream):
             return
         with open_to_decode(self._source.path) as container:
             if stream := self._choose(container):
+                self.is_revised = bool(priming_seconds(container))
                 for timed in timed_frames(container, stream):
                     self.damaged |= timed.after_damage
                     yield timed

@@ -21,6 +21,10 @@ LONGEST_UNSTATED_GAP_SECONDS = 3600.0
 DECODE_ORDER_FORMATS = ("avi", "asf")
 """These time their packets in the order of decoding, which B-frames do not follow."""
 REORDERED_FRAMES = 8
+PRIMING_SAMPLES = {"aac": (1024, 2048, 2112), "mp3": (1105,), "mp2": (481,), "ac3": (256,)}
+"""What the usual encoders put before the sound."""
+ROUNDING_SECONDS = 0.00075
+"""Matroska and FLV round times to the millisecond."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,27 @@ def timed_frames(container: InputContainer, stream: Any) -> Iterator[TimedFrame]
     frames = _decode(container, stream)
     shuffled = stream.type == "video" and container.format.name in DECODE_ORDER_FORMATS
     return _with_sorted_times(frames) if shuffled else frames
+
+
+def priming_seconds(container: InputContainer) -> float:
+    """Measure how long the file holds only its sound encoder's priming, before the picture starts.
+
+    MP4 hides the priming, and a copy in MPEG-TS or Matroska delays the picture by it instead. It is
+    left out, so that the same content falls on the same ticks of the clock.
+    """
+
+    def start(stream: Any) -> float:
+        seconds = float((stream.start_time or 0) * (stream.time_base or 0))
+        return seconds - (container.start_time or 0) / av.time_base
+
+    delay = min(map(start, container.streams.video), default=0.0)
+    primings = (
+        n_samples / sound.cctx.sample_rate
+        for sound in container.streams.audio
+        if sound.cctx and sound.cctx.sample_rate and abs(start(sound)) < ROUNDING_SECONDS
+        for n_samples in PRIMING_SAMPLES.get(sound.cctx.codec.canonical_name, ())
+    )
+    return delay if any(abs(delay - own) < ROUNDING_SECONDS for own in primings) else 0.0
 
 
 def check_packet_times(container: InputContainer) -> None:
@@ -69,6 +94,8 @@ def _decode(container: InputContainer, stream: Any) -> Iterator[TimedFrame]:
         for frame in frames:
             start = end if frame.time is None else frame.time - clock.origin
             end = start + (_length_seconds(frame, tick) or usual_seconds)
+            if clock.priming and end < ROUNDING_SECONDS:
+                continue
             # A capture that starts between key frames is ordinary, not damaged.
             yield TimedFrame(frame, start, end, (lost and decoded) or frame.is_corrupt)
             lost, decoded = False, True
@@ -81,9 +108,11 @@ class _Clock:
     """Follows the packets of every stream, so that a restart moves them all by the same amount."""
 
     def __init__(self, container: InputContainer) -> None:
-        self.origin = self.end = (container.start_time or 0) / av.time_base
+        self.end = (container.start_time or 0) / av.time_base
+        self.priming = priming_seconds(container)
+        self.origin = self.end + self.priming
         self._restarts = bool(av.format.Flags(container.format.flags) & av.format.Flags.ts_discont)
-        self._stated_end = container.duration and self.origin + container.duration / av.time_base
+        self._stated_end = container.duration and self.end + container.duration / av.time_base
         self._newest_offset = 0.0
         self._offsets: dict[int, float] = {}
         self._latest: dict[int, float] = {}
