@@ -59,7 +59,8 @@ def _cut_sound(source: Source, spans: Sequence[range]) -> Generator[None, None, 
 
 
 def _encode(source: Source, span: range, samples: np.ndarray) -> Generator[None, None, bytes]:
-    file, packets, picture = io.BytesIO(), [], None
+    file, picture = io.BytesIO(), None
+    packets: list[av.Packet] = []
     with av.open(file, "w", format="mp4") as container:
         for shown in frames_at(source.path, [(frame + 0.5) / FRAME_RATE_HZ for frame in span]):
             if shown is None:

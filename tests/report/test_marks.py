@@ -4,8 +4,10 @@ import csv
 import os
 
 from playwright.sync_api import expect
+from upath import UPath
 
-from erf_tfd.datasets.layouts import find_splits
+from erf_tfd.datasets.layouts import find_splits, labelled_fakes
+from erf_tfd.evaluation.evaluate import evaluate
 from tests.outcomes import make_outcome
 from tests.report.pages import HOSTILE, NAMES, download, write
 
@@ -48,7 +50,9 @@ def test_marks_by_keyboard_follow_the_content_and_become_labels(visit, tmp_path)
 
     page = report("new", [("audio", 0.3, 0.9)])
     expect(page.locator("td.marked")).to_have_text(marked)
-    labels = read_back(download(page, tmp_path / "labels.csv"))
+    labels = read_back(path := download(page, tmp_path / "labels.csv"))
+    assert evaluate(UPath(tmp_path), path, None)["accuracy"] == 0.5
+    assert {fake.name for fake in labelled_fakes(path)} == {"new1.mp4", "new2.mp4"}
     assert [*labels] == [str(tmp_path / f"new/new{n}.mp4") for n in range(4)]
     assert [
         (x.is_fake, x.audio_fake_segments, x.visual_fake_segments) for x in labels.values()
