@@ -2,6 +2,7 @@
 
 python benchmarks/outputs.py report [--videos 100000]
 python benchmarks/outputs.py evaluate [--videos 111150]
+python benchmarks/outputs.py nightly [--videos 100000]
 """
 
 import hashlib
@@ -9,10 +10,11 @@ import json
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -23,13 +25,26 @@ from scipy.special import expit
 from upath import UPath
 
 from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES
-from erf_tfd.datasets.labels import DDL_AV_GENUINE
+from erf_tfd.datasets.labels import DDL_AV_GENUINE, Label
 from erf_tfd.datasets.listing import Video
+from erf_tfd.evaluation.comparison import find_differences
+from erf_tfd.evaluation.metrics import Matched
+from erf_tfd.evaluation.protocols import PROTOCOLS
 from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.media.source import Source
 from erf_tfd.outputs.folder import REPORT_FILE
+from erf_tfd.outputs.submission import Prediction
 from erf_tfd.outputs.summary import Counts, RunRecord
-from erf_tfd.outputs.tables import Outcome, most_suspicious
+from erf_tfd.outputs.tables import (
+    Outcome,
+    as_csv,
+    as_jsonl,
+    find_duplicates,
+    most_suspicious,
+    results_table,
+    segments_table,
+)
+from erf_tfd.pipeline.sharding import plan_shards
 from erf_tfd.pipeline.writing import write_run
 from erf_tfd.report.page import render
 from erf_tfd.report.previews import add_previews
@@ -37,6 +52,10 @@ from erf_tfd.report.thumbnails import MOST_VIDEOS, add_thumbnails
 from erf_tfd.report.timeline import downsample_scores
 from erf_tfd.result import FrameScores, Result, Segment
 from erf_tfd.sample import make_streams
+from erf_tfd.segments.ensemble import combine_results
+from erf_tfd.storage.paths import Stamp
+from erf_tfd.tasks.copies import find_copies
+from erf_tfd.tasks.media_progress import MediaProgress
 
 SECONDS, N_PROPOSALS, SHARE_FAKE = 7.0, 100, 0.75
 N_MARKED = 50
@@ -157,6 +176,45 @@ def evaluate(videos: int = 111_150) -> None:
         for title, place in {"one label file": listed, "a label file a video": root}.items():
             seconds, gigabytes = measure("evaluate", out, "--labels", place)
             print(f"{videos} x {N_PROPOSALS}, {title}: {seconds:.0f} s, {gigabytes:.2f} GB")
+
+
+@app.command()
+def nightly(videos: int = 100_000) -> None:
+    """Time the work on each video's record, in seconds of one core. Every tenth video is a copy."""
+    outcomes, labels = [], []
+    for index, (outcome, label) in enumerate(make_up(Path("/made-up"), videos)):
+        content = index - (index % 10 == 9)
+        stamp = Stamp(10**5 + content, "", "")
+        source = replace(outcome.video.source, stamp=stamp, digest=f"{content:064x}")
+        outcomes.append(replace(outcome, video=replace(outcome.video, source=source)))
+        labels.append(Label(**label))
+    results = results_table(outcomes, RUN.model_id)
+    shards = plan_shards([outcome.video.source for outcome in outcomes], lambda source: source)
+    media = MediaProgress(shards, {}, MODALITIES)
+    predictions = [Prediction.of(outcome.result, "ddl-av") for outcome in outcomes]
+    runs = [
+        Matched(own, labels, PROTOCOLS["ddl-av"], 0.5) for own in (predictions, predictions[::-1])
+    ]
+    flat = FrameScores(*np.zeros((3, round(SECONDS * FRAME_RATE_HZ))))
+    some = (outcome.result for outcome in outcomes[:101])
+    pairs = [*pairwise(replace(r, frame_scores=flat, merged_proposals=r.proposals) for r in some)]
+    steps: dict[str, Callable[[], object]] = {
+        "finding copies, with their digests known": lambda: find_copies(
+            [o.video for o in outcomes], None
+        ),
+        "duplicate_of": lambda: find_duplicates(outcomes),
+        "segments.csv": lambda: as_csv(segments_table(outcomes)),
+        "results.jsonl": lambda: as_jsonl(results, outcomes),
+        "one update of the progress": lambda: media.status(1),
+        "the intervals between two runs": lambda: find_differences(*runs),
+        f"combining two models, {len(pairs)} videos": lambda: [
+            combine_results(p, [0.5, 0.5]) for p in pairs
+        ],
+    }
+    for title, step in steps.items():
+        started = time.process_time()
+        step()
+        print(f"{videos} videos, {title}: {time.process_time() - started:.3f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from erf_tfd.outputs.summary import RunRecord, SubmissionChoice, Summary
 from erf_tfd.outputs.tables import Outcome
 from erf_tfd.report.previews import add_previews
 from erf_tfd.report.thumbnails import add_thumbnails
+from erf_tfd.runtime.garbage import collector_paused
 from erf_tfd.runtime.hardware import DeviceChoice
 from erf_tfd.runtime.progress import progress
 from erf_tfd.storage.locking import lock_folder
@@ -54,7 +55,7 @@ def score(
         require_own_exports(folder)
         finish_replacing(folder)
         is_output, earlier = own_files(folder, locate_cache(cache, folder)), read_reasons(folder)
-        with progress("Listing the videos", None, quiet_if_brief=True):
+        with progress("Listing the videos", None, quiet_if_brief=True), collector_paused():
             listing = list_videos(places, split, face, is_output, earlier)
         if listing.reasons != earlier:
             write_reasons(folder, listing.reasons)
@@ -90,7 +91,7 @@ def score(
             scored=len(scored),
         )
         confirm_lock()
-        with progress("Writing the results", None, quiet_if_brief=True):
+        with progress("Writing the results", None, quiet_if_brief=True), collector_paused():
             summary = write(
                 folder,
                 outcomes,

@@ -6,7 +6,7 @@ Each shard's results are written as it ends. Once a run has reported, they becom
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
 from typing import Any
@@ -24,6 +24,7 @@ from erf_tfd.feature_cache.keys import result_key, scoring_key
 from erf_tfd.media.source import Source
 from erf_tfd.outputs.tables import RESULTS_FILE, SEGMENTS_SCHEMA, Origin, Outcome, Retry, as_parquet
 from erf_tfd.result import RESULT_FIGURES, Result, Segment
+from erf_tfd.runtime.garbage import collector_paused
 from erf_tfd.runtime.parallel import map_in_threads
 from erf_tfd.storage.paths import (
     N_READERS,
@@ -116,6 +117,7 @@ class Journal:
         scorer = scoring_key(source, self.model_id)
         return Origin(self.key(source), scorer, self.model_id, n_bytes, name)
 
+    @collector_paused()
     def read(self) -> list[JournalEntry]:
         """Every entry, under any model, with the latest last."""
         entries, paths = [], list_folder(self._folder, REPORTED_FILE) + self.parts()
@@ -154,8 +156,8 @@ class Journal:
         row = vars(outcome) | vars(result) | self.origin(outcome)._asdict()
         row |= {"source": printable(source.path)}
         row |= {"digest": source.digest, "sidecar_digest": source.sidecar_digest}
-        row["segments"] = [asdict(segment) for segment in result.segments]
-        row["candidates"] = [asdict(segment) for segment in result.candidates]
+        row["segments"] = [vars(segment) for segment in result.segments]
+        row["candidates"] = [vars(segment) for segment in result.candidates]
         return row | {name: getattr(result, name).ravel() for name in PROPOSAL_COLUMNS}
 
 

@@ -1,14 +1,14 @@
 """The tables `results`, `segments` and `skipped`."""
 
+import csv
 import heapq
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 import orjson
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -123,7 +123,7 @@ def results_table(outcomes: Sequence[Outcome], model_id: str) -> pa.Table:
 
 def segments_table(outcomes: Sequence[Outcome]) -> pa.Table:
     rows = [
-        {"video": outcome.video.name, **asdict(segment)}
+        {"video": outcome.video.name, **vars(segment)}
         for outcome in outcomes
         for segment in outcome.result.segments
     ]
@@ -152,14 +152,17 @@ def as_jsonl(results: pa.Table, outcomes: Sequence[Outcome]) -> bytes:
 
 def as_csv(table: pa.Table) -> bytes:
     """Write CSV, with an apostrophe before text that a spreadsheet would run as a formula."""
-    columns = [_joined(own) if pa.types.is_list(own.type) else own for own in table.columns]
-    frame: pd.DataFrame = pa.table(columns, table.column_names).to_pandas(integer_object_nulls=True)
-    for column in table.schema:
-        if column.type == pa.string():
-            text = frame[column.name].astype("string")
-            frame[column.name] = text.str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
-    return frame.to_csv(index=False, lineterminator="\r\n").encode()
+    writer = csv.writer(file := io.StringIO())
+    writer.writerow(table.column_names)
+    writer.writerows(zip(*(_cells(column).to_pylist() for column in table.columns), strict=True))
+    return file.getvalue().encode()
 
 
-def _joined(lists: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.binary_join(lists.cast(pa.list_(pa.string())), " ")
+def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_list(column.type):
+        return pc.binary_join(column.cast(pa.list_(pa.string())), " ")
+    if pa.types.is_timestamp(column.type):
+        return pc.strftime(column.cast(pa.timestamp("us")), "%Y-%m-%d %H:%M:%S+00:00")
+    if pa.types.is_string(column.type):
+        return pc.replace_substring_regex(column, r"^([\s\v\pZ]*[=+\-@]|[\t\r])", r"'\1")
+    return column
