@@ -162,7 +162,7 @@ def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_list(column.type):
         return pc.binary_join(column.cast(pa.list_(pa.string())), " ")
     if pa.types.is_timestamp(column.type):
-        return pc.strftime(column.cast(pa.timestamp("us")), "%Y-%m-%d %H:%M:%S+00:00")
+        return pc.strftime(column.cast(pa.timestamp("ms")), "%Y-%m-%d %H:%M:%S+00:00")
     if pa.types.is_string(column.type):
         return pc.replace_substring_regex(column, r"^([\s\v\pZ]*[=+\-@]|[\t\r])", r"'\1")
     return column
