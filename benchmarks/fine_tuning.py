@@ -121,8 +121,8 @@ def main(
         table = pd.concat(
             {when: x.groupby("set").apply(summarise) for when, x in unseen.items()}, axis=1
         ).swaplevel(axis=1)[["false alarms", "misses", "auc"]]
-        table.insert(0, "genuine", (~unseen["before"].fake).groupby(before.set).sum())
-        table.insert(1, "forged", unseen["before"].fake.groupby(before.set).sum())
+        table.insert(0, ("genuine", ""), (~unseen["before"].fake).groupby(before.set).sum())
+        table.insert(1, ("forged", ""), unseen["before"].fake.groupby(before.set).sum())
         print(
             f"\n{name}: {(~marked.fake).sum()} false alarms and {marked.fake.sum()} misses marked, "
             f"{after.wrong[marked.index].sum()} still wrong after {seconds:.0f} s"
