@@ -1,4 +1,4 @@
-"""Several sound tracks or channels in one file: each is examined, and a segment says which."""
+"""Several sound tracks, channels or faces in a file: each is examined, and segments say which."""
 
 from dataclasses import replace
 
@@ -103,6 +103,18 @@ def test_the_cache_keeps_every_track(tmp_path, voices, detector):
     made, kept = (x.features["audio"].tracks for x in (fresh, cached))
     assert [own.track for own in kept] == [Track(1), Track(2), Track(1, (1,)), Track(1, (2,))]
     np.testing.assert_equal(*([vars(replace(x, others=())) for x in own] for own in (made, kept)))
+
+
+def test_a_forged_second_face_is_found_with_its_box(data, detector, tmp_path):
+    source = Source(UPath(data / "cases/two-faces.mp4"))
+    extractor = Extractor(detector.model.encoders.values(), UPath(tmp_path))
+    videos = [extractor.extract([source], Stopwatch())[0].features for _ in range(2)]
+    fresh, cached = detector.score_features(videos, Stopwatch())
+    [segment], [kept] = ([s for s in x.segments if s.modality == "visual"] for x in (fresh, cached))
+    assert (segment.track_name, segment.box) == (kept.track_name, kept.box) == ("face 2", kept.box)
+    assert (segment.start_seconds, segment.end_seconds) == pytest.approx((1.36, 2.28), abs=0.1)
+    main = videos[0]["visual"].track.box_within(1.36, 2.28)
+    assert segment.box[2] - segment.box[0] < main[2] - main[0]
 
 
 def test_the_journal_and_the_exports_follow_a_segments_track(tmp_path, voices):

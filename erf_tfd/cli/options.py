@@ -52,7 +52,7 @@ Split = Annotated[
 ]
 Face = Annotated[
     Literal["auto", "whole", "track"],
-    Option(help="Use whole frames, or follow the main face. auto uses face crops whole."),
+    Option(help="Use whole frames, or follow each face. auto uses face crops whole."),
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes a GPU if there is one.")]
 Workers = Annotated[

@@ -1,21 +1,26 @@
 """A file's picture as square face frames at 25 fps, placed by their timestamps."""
 
+from array import array
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import partial
 from itertools import chain, pairwise
 
 import av
 import numpy as np
 
 from erf_tfd.core.clock import FRAME_RATE_HZ
+from erf_tfd.core.tracks import Track
 from erf_tfd.media.blocks import Block, Stream
 from erf_tfd.media.canvas import Canvas
 from erf_tfd.media.container import open_to_decode, picture_stream
 from erf_tfd.media.decord_frames import decord_frames
+from erf_tfd.media.faces import Box
+from erf_tfd.media.further_faces import FurtherFaces
 from erf_tfd.media.source import Source
 from erf_tfd.media.timestamps import TimedFrame, priming_seconds, timed_frames
 from erf_tfd.media.tone_mapping import is_hdr
-from erf_tfd.media.tracking import FaceTracker
+from erf_tfd.media.tracking import FaceTracker, cut_face
 
 READERS = {"pyav": timed_frames, "decord": decord_frames}
 LARGEST_FACE_CROP_PIXELS = 512
@@ -25,6 +30,9 @@ SAMPLING_PHASE = 0.45
 MILLISECOND = Fraction(1, 1000)
 LONGEST_HOLD_SECONDS = 2.0
 """A picture that stays on show for longer is no further evidence."""
+
+Cropper = Callable[[int, av.VideoFrame], np.ndarray | None]
+"""Takes each frame with its number on the clock, and gives its crop if it has one."""
 
 
 class Picture(Stream):
@@ -39,16 +47,19 @@ class Picture(Stream):
             if not (stream := picture_stream(container)):
                 return
             self.is_revised = bool(priming_seconds(container))
-            crop, frames = None, READERS[self._source.reader](container, stream)
-            is_rounded = stream.time_base == MILLISECOND
-            for frame in self._shown(frames, float(stream.guessed_rate or 0) * is_rounded):
+            cropper, frames = None, READERS[self._source.reader](container, stream)
+            rate_hz = float(stream.guessed_rate or 0) * (stream.time_base == MILLISECOND)
+            for number, frame in enumerate(self._shown(frames, rate_hz)):
                 if frame is None:
                     yield nothing
                     continue
                 self.is_revised |= is_hdr(frame)
-                crop = crop or self._cropper(frame, float(stream.sample_aspect_ratio or 1))
-                face = crop(frame)
+                cropper = cropper or self._cropper(frame, float(stream.sample_aspect_ratio or 1))
+                face = cropper(number, frame)
                 yield nothing if face is None else Block(face[None], np.ones(1, bool))
+            if isinstance(cropper, _MainFace):
+                self.track, *self.others = cropper.tracks(number + 1)
+                self.notes = cropper.further.notes()
 
     def _shown(
         self, frames: Iterator[TimedFrame], rate_hz: float
@@ -79,15 +90,50 @@ class Picture(Stream):
                 n_ticks += 1
             self.end_seconds = max(self.end_seconds, stated)
 
-    def _cropper(
-        self, first: av.VideoFrame, pixel_aspect: float
-    ) -> Callable[[av.VideoFrame], np.ndarray | None]:
+    def _cropper(self, first: av.VideoFrame, pixel_aspect: float) -> Cropper:
         canvas = Canvas(first, pixel_aspect)
+        if self._source.track and self._source.track.boxes is not None:
+            self.track = self._source.track
+            return partial(_cut_recorded, canvas, self._source.track.boxes, self._size)
         short, long = sorted(canvas.size(first))
         cropped_already = long <= LARGEST_FACE_CROP_PIXELS and long < 1.05 * short
         if self._source.face == "whole" or (self._source.face == "auto" and cropped_already):
-            return lambda frame: canvas.draw(frame, self._size, self._size)
-        return FaceTracker(canvas, self._size).crop
+            return lambda _, frame: canvas.draw(frame, self._size, self._size)
+        return _MainFace(canvas, self._size)
+
+
+class _MainFace:
+    """Crops the main face, and records where it and every other face is."""
+
+    def __init__(self, canvas: Canvas, size: int) -> None:
+        self._canvas, self._tracker = canvas, FaceTracker(canvas, size)
+        self.further = FurtherFaces(canvas)
+        self._numbers, self._edges = array("i"), array("f")
+
+    def __call__(self, number: int, frame: av.VideoFrame) -> np.ndarray | None:
+        crop = self._tracker.crop(frame)
+        self.further.follow(number, frame, self._tracker)
+        if box := self._tracker.box:
+            self._numbers.append(number)
+            self._edges.extend(box.as_shares(*self._canvas.size(frame)))
+        return crop
+
+    def tracks(self, n_frames: int) -> list[Track]:
+        """List the main face's track, and then the others."""
+        main = np.full((n_frames, 4), np.nan, np.float32)
+        main[np.asarray(self._numbers)] = np.reshape(self._edges, (-1, 4))
+        if not (others := self.further.boxes(n_frames)):
+            return [Track(boxes=main)]
+        return [Track(number, boxes=own) for number, own in enumerate([main, *others], 1)]
+
+
+def _cut_recorded(
+    canvas: Canvas, boxes: np.ndarray, size: int, number: int, frame: av.VideoFrame
+) -> np.ndarray | None:
+    if number >= len(boxes) or np.isnan(boxes[number, 0]):
+        return None
+    box = Box.from_shares(boxes[number].tolist(), *canvas.size(frame))
+    return cut_face(canvas, frame, box, size)
 
 
 def _unrounded(seconds: float, first: float, rate_hz: float) -> float:

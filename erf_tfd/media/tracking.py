@@ -1,4 +1,4 @@
-"""Follow the main face of uncropped footage with a steady box."""
+"""Follow one face of uncropped footage with a steady box."""
 
 import av
 import numpy as np
@@ -6,7 +6,7 @@ from PIL import Image
 
 from erf_tfd.core.clock import FRAME_RATE_HZ
 from erf_tfd.media.canvas import Canvas
-from erf_tfd.media.faces import Box, find_face, find_face_near
+from erf_tfd.media.faces import Box, find_face_near, find_faces
 
 CROP_SIDES = 1.8
 """A crop's side in face sides: the framing of the face crops in public data sets."""
@@ -25,12 +25,18 @@ GLIDE_SHARE = 0.08
 
 
 class FaceTracker:
-    """Takes each frame of a stream in turn, and gives its face crop, or None without a face."""
+    """Takes each frame of a stream in turn, and gives its face crop, or None without a face.
+
+    Whenever it has no face, it takes the largest.
+    """
 
     def __init__(self, canvas: Canvas, size: int) -> None:
         self._canvas = canvas
         self._size = size
-        self._box: Box | None = None
+        self.box: Box | None = None
+        self.found: list[Box] | None = None
+        """Every face of the latest frame, if it searched all of that."""
+        self.most_agreeing = 0
         self._target = Box(0, 0, 1)
         self._last_seen = self._latest = np.empty(0)
         self._n_unseen = 0
@@ -38,49 +44,64 @@ class FaceTracker:
 
     def crop(self, frame: av.VideoFrame) -> np.ndarray | None:
         self._n_until_look -= 1
-        return self._follow(frame, self._box) if self._box else self._find(frame)
+        self.found = None
+        return self._follow(frame, self.box) if self.box else self._find(frame)
 
-    def _find(self, frame: av.VideoFrame) -> np.ndarray | None:
-        if self._n_until_look > 0 or not (face := self._look(frame)):
-            return None
-        self._box = self._target = face
-        crop = self._cut(frame, face)
+    def start(self, frame: av.VideoFrame, face: Box) -> np.ndarray:
+        self.box = self._target = face
+        crop = cut_face(self._canvas, frame, face, self._size)
         self._last_seen = self._latest = _thumbnail(crop)
-        self._n_unseen = 0
+        self._n_unseen, self._n_until_look = 0, LOOK_EVERY_FRAMES
+        self.most_agreeing = face.n_agreeing
         return crop
 
+    def _find(self, frame: av.VideoFrame) -> np.ndarray | None:
+        if self._n_until_look > 0:
+            return None
+        self._n_until_look = LOOK_EVERY_FRAMES
+        picture, scale = draw_for_search(self._canvas, frame)
+        self.found = [face.scaled(1 / scale) for face in find_faces(picture)]
+        return self.start(frame, self.found[0]) if self.found else None
+
     def _follow(self, frame: av.VideoFrame, box: Box) -> np.ndarray | None:
-        self._box = box.towards(self._target, GLIDE_SHARE)
-        crop = self._cut(frame, self._box)
+        self.box = box = box.towards(self._target, GLIDE_SHARE)
+        crop = cut_face(self._canvas, frame, box, self._size)
         before, self._latest = self._latest, _thumbnail(crop)
         self._n_unseen += 1
         alike = self._latest @ self._last_seen > LEAST_LIKENESS
         moved_away = not alike and self._latest @ before > LEAST_LIKENESS_IN_A_SHOT
-        if (moved_away or (alike and self._n_until_look <= 0)) and (face := self._look(frame)):
+        if (moved_away or (alike and self._n_until_look <= 0)) and (face := self._look(frame, box)):
             if self._target.distance(face) > STEADY_DISTANCE:
                 self._target = face
             self._last_seen, self._n_unseen = self._latest, 0
+            self.most_agreeing = max(self.most_agreeing, face.n_agreeing)
         elif not alike or self._n_unseen > LONGEST_UNSEEN_FRAMES:
             # Losing the face, as at a cut, costs this frame: the gap keeps the two shots apart.
-            self._box, self._n_until_look = None, 0
+            self.box, self._n_until_look = None, 0
             return None
         return crop
 
-    def _look(self, frame: av.VideoFrame) -> Box | None:
-        """The face being followed, or failing one, the largest."""
+    def _look(self, frame: av.VideoFrame, box: Box) -> Box | None:
+        """Look for the face that is being followed."""
         self._n_until_look = LOOK_EVERY_FRAMES
-        scale = min(1.0, SEARCH_PIXELS / min(self._canvas.size(frame)))
-        picture = self._canvas.draw_scaled(frame, scale)
-        face = find_face_near(picture, self._box.scaled(scale)) if self._box else find_face(picture)
+        picture, scale = draw_for_search(self._canvas, frame)
+        face = find_face_near(picture, box.scaled(scale))
         return face and face.scaled(1 / scale)
 
-    def _cut(self, frame: av.VideoFrame, box: Box) -> np.ndarray:
-        width, height = self._canvas.size(frame)
-        side = min(CROP_SIDES * box.side, width, height)
-        left = min(max(0, box.x - side / 2), width - side)
-        top = min(max(0, box.y - side / 2), height - side)
-        across, down = (left / width, (left + side) / width), (top / height, (top + side) / height)
-        return self._canvas.draw_part(frame, across, down, self._size)
+
+def draw_for_search(canvas: Canvas, frame: av.VideoFrame) -> tuple[np.ndarray, float]:
+    """Draw a frame at the size that is searched, and give the scale of that."""
+    scale = min(1.0, SEARCH_PIXELS / min(canvas.size(frame)))
+    return canvas.draw_scaled(frame, scale), scale
+
+
+def cut_face(canvas: Canvas, frame: av.VideoFrame, box: Box, size: int) -> np.ndarray:
+    width, height = canvas.size(frame)
+    side = min(CROP_SIDES * box.side, width, height)
+    left = min(max(0, box.x - side / 2), width - side)
+    top = min(max(0, box.y - side / 2), height - side)
+    across, down = (left / width, (left + side) / width), (top / height, (top + side) / height)
+    return canvas.draw_part(frame, across, down, size)
 
 
 def _thumbnail(crop: np.ndarray) -> np.ndarray:

@@ -131,7 +131,9 @@ def _judge(
 
 def _segment(modality: Modality, track: Track, proposal: np.ndarray) -> Segment:
     score, start, end = proposal.tolist()
-    return Segment(modality, start, end, score, track.number, track.channels)
+    return Segment(
+        modality, start, end, score, track.number, track.channels, track.box_within(start, end)
+    )
 
 
 def _extent(evidence: Evidence, duration: float) -> tuple[float, float]:

@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 from PIL import Image
 from skimage.data import astronaut, coffee
+from upath import UPath
 
+from erf_tfd.media.blocks import join
 from erf_tfd.media.canvas import Canvas
 from erf_tfd.media.faces import find_face
+from erf_tfd.media.picture import Picture
+from erf_tfd.media.source import Source
 from tests.files import decode, write_media
 
 SCENE = np.asarray(Image.fromarray(coffee()).resize((640, 360)))
@@ -79,3 +83,44 @@ def test_a_head_that_sways_does_not_move_the_box(tmp_path, monkeypatch):
 @pytest.mark.parametrize("turns", range(4))
 def test_there_is_no_face_in_a_still_life(turns):
     assert find_face(np.rot90(SCENE, turns)) is None
+
+
+def follow_all(tmp_path, draw, n_frames=50):
+    times = tuple(np.arange(n_frames) / 25)
+    path = UPath(write_media(tmp_path / "a.mp4", frame_times=times, draw=draw, sound_spans=()))
+    main = Picture(Source(path), 112)
+    crops = [join(main), *(join(Picture(Source(path, track=t), 112)) for t in main.others)]
+    return [main.track, *main.others], crops
+
+
+def with_two_faces():
+    picture = with_face(400)
+    picture[100:210, 60:160] = astronaut()[10:230:2, 125:325:2]
+    return picture
+
+
+def test_a_second_face_is_followed_by_itself_and_leaves_the_first_as_it_is(tmp_path):
+    [only], _ = follow_all(tmp_path, lambda _: with_face(400))
+    (first, second), crops = follow_all(tmp_path, lambda _: with_two_faces())
+    assert (only.number, first.number, second.number) == (None, 1, 2)
+    assert first.box_within(0, 2) == pytest.approx(only.box_within(0, 2), abs=0.02)
+    assert second.box_within(0, 2) == pytest.approx((0.13, 0.37, 0.21, 0.5), abs=0.03)
+    face = find_face(crops[1].values[25])
+    assert crops[1].present.all() and (face.x, face.y) == pytest.approx((56, 56), abs=8)
+
+
+def test_a_face_that_comes_and_goes_is_evidence_only_while_it_is_there(tmp_path):
+    _, (main, other) = follow_all(
+        tmp_path, lambda t: with_two_faces() if 1 <= t < 2.6 else with_face(400), 75
+    )
+    assert main.present.all() and other.present[50:65].all()
+    assert not other.present[:25].any() and not other.present[65:].any()
+
+
+def test_a_further_face_that_is_too_small_is_noted(tmp_path):
+    scene = with_face(400)
+    scene[100:188, 60:140] = Image.fromarray(astronaut()[10:230, 125:325]).resize((80, 88))
+    path = write_media(tmp_path / "a.mp4", draw=lambda _: scene, sound_spans=())
+    join(picture := Picture(Source(UPath(path)), 32))
+    assert picture.notes == ["a further face under 48 pixels was not examined"]
+    assert not picture.others
