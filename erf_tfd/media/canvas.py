@@ -76,10 +76,8 @@ class Canvas:
         if keeps_curve:
             part.color_trc, part.color_primaries = curve
         for whole, small in zip(frame.planes, part.planes, strict=True):
-            resized = _resized(whole, is_deep, *stored, (small.width, small.height))
-            _rows(small, is_deep)[:, : small.width] = (
-                np.rint(resized) if is_deep else np.asarray(resized)
-            )
+            resized = np.asarray(_resized(whole, is_deep, *stored, (small.width, small.height)))
+            _rows(small, is_deep)[:, : small.width] = resized.round() if is_deep else resized
         return self.draw(part, size, size)
 
 

@@ -40,8 +40,8 @@ def run_in_windows(
     plans = [_plan(video, model.settings.network) for video in videos]
     waiting = [window for main, _ in plans for window in main]
     for _, others in plans:
-        for modality, own in others.items():
-            waiting += [w for plan in own for w in plan if modality in w.modalities()]
+        for modality, further in others.items():
+            waiting += [w for plan in further for w in plan if modality in w.modalities()]
     device, found = model.visual.device, dict[Window, Findings]()
     limit, n_batches = BATCH_FRAMES[device.type], ROUND_BATCHES
     while batches := list(islice(_batches(waiting, limit), n_batches)):

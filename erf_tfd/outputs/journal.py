@@ -208,8 +208,8 @@ def _rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
 
 
 def _segment(fields: dict[str, Any]) -> Segment:
-    tuples = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-    return Segment(**fields | tuples)
+    fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+    return Segment(**fields)
 
 
 def _entry(row: dict[str, Any], is_new: bool) -> JournalEntry:

@@ -31,7 +31,7 @@ def aggregate(
     video: VideoFeatures, findings: Findings, settings: SegmentSettings, decision: Decision
 ) -> Result:
     duration = max(own.end_seconds for features in video.values() for own in features.tracks)
-    judged = {m: own for m in video if (own := _judged_tracks(video, findings, m))}
+    judged = {m: tracks for m in video if (tracks := _judged_tracks(video, findings, m))}
     nothing = np.full_like(findings.anomaly, np.nan)
     audio, visual = (
         np.fmax.reduce([nothing, *(evidence.frame_scores for _, evidence in judged.get(m, ()))])
