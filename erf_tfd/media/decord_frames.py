@@ -13,6 +13,7 @@ from av.container import InputContainer
 from erf_tfd.core.clock import FRAME_RATE_HZ
 from erf_tfd.errors import MediaError, installation_errors
 from erf_tfd.media.colours import has_rare_matrix
+from erf_tfd.media.container import RESTARTING_FORMATS
 from erf_tfd.media.timestamps import TimedFrame, timed_frames
 from erf_tfd.media.tone_mapping import is_hdr
 
@@ -24,6 +25,8 @@ def decord_frames(container: InputContainer, stream: Any) -> Iterator[TimedFrame
     with installation_errors("decord", "reinstall it, or unset ERF_TFD_READER"):
         import decord
 
+    if container.format.name in RESTARTING_FORMATS:
+        raise _refusal("it loses its place in an MPEG stream")
     if not (spans := [_span(timed) for timed in timed_frames(container, stream)]):
         return
     try:
