@@ -72,9 +72,10 @@ class History:
                 # An entry moves to one file, its namesake if there is one. The rest are copies.
                 is_heir = twin.name == video.name or (twin.content, twin.name) not in arrivals
                 is_free = twin.path not in listed and twin.path not in moved
-                if has_moved := is_heir and is_free and not last:
+                if has_moved := is_heir and is_free:
                     moved.add(twin.path)
-                found[index] = twin.outcome(video) if has_moved else twin.outcome(video).as_copy()
+                outcome = replace(twin.outcome(video), is_new=twin.is_new or bool(last))
+                found[index] = outcome if has_moved else outcome.as_copy()
         return found
 
     def unlisted(self, outcomes: Sequence[Outcome]) -> list[Outcome]:

@@ -78,7 +78,7 @@ def test_only_added_and_changed_videos_are_scored(flows, model, tmp_path):
     flows.score([write_videos(videos, range(4))], out, model, cache="none")
     before, submitted = read_results(out), (out / "submission.zip").read_bytes()
     assert flows.score([videos], out, model, cache="none").n_unchanged == 4
-    pd.testing.assert_frame_equal(read_results(out), before)
+    pd.testing.assert_frame_equal(read_results(out), before.assign(new=False))
     assert len((out / "submission.zip").read_bytes()) == len(submitted)
 
     (videos / "000.mp4").replace(videos / "001.mp4")
