@@ -29,7 +29,7 @@ def prune(
     ] = None,
     yes: Annotated[bool, Option("--yes", help="Go ahead, and do not only list.")] = False,
 ) -> None:
-    """List, or delete, damaged shards and the features of videos that have changed or gone.
+    """List, or delete, damaged files and the features of videos that have changed or gone.
 
     \b
     Example:
