@@ -1,6 +1,6 @@
 """Match the journal's entries to a run's videos: which are unchanged, moved or removed."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -72,6 +72,7 @@ class History:
                 # An entry moves to one file, its namesake if there is one. The rest are copies.
                 is_heir = twin.name == video.name or (twin.content, twin.name) not in arrivals
                 is_free = twin.path not in listed and twin.path not in moved
+                is_heir &= twin.may_have_moved_to(printable(source.path))
                 if has_moved := is_heir and is_free:
                     moved.add(twin.path)
                 outcome = replace(twin.outcome(video), is_new=twin.is_new or bool(last))
@@ -86,16 +87,16 @@ class History:
         if not absent:
             return []
         reported = {(entry.path, entry.content) for entry in self._entries if not entry.is_new}
-        arrivals = Counter(
-            source.content
-            for path, source in sources.items()
-            if source.digest and (path, source.content) not in reported
-        )
+        arrivals: dict[object, list[str]] = defaultdict(list)
+        for path, source in sources.items():
+            if source.digest and (path, source.content) not in reported:
+                arrivals[source.content].append(path)
         kept, names, inventory = [], {outcome.video.name for outcome in outcomes}, Inventory([])
         for path in sorted(filter(None, absent)):
             entry, place = absent[path], locate(path)
-            if arrivals[entry.content] and _is_gone(place, inventory):
-                arrivals[entry.content] -= 1
+            heir = next(filter(entry.may_have_moved_to, arrivals[entry.content]), None)
+            if heir and _is_gone(place, inventory):
+                arrivals[entry.content].remove(heir)
                 continue
             names.add(name := path if entry.name in names else entry.name)
             kept.append(entry.as_removed(Video(Source(place), name, name, None)))
@@ -103,9 +104,11 @@ class History:
 
     def close(self, outcomes: Sequence[Outcome]) -> None:
         """Make these the journal's only entries, unless they are already."""
-        before = {(e.origin.key, e.name) for e in self._entries}
+        before = {(e.origin.key, e.name, e.is_removed) for e in self._entries}
         now = {
-            (o.removed.key if o.removed else self._journal.key(o.video.source), o.video.name)
+            (o.removed.key, o.video.name, True)
+            if o.removed
+            else (self._journal.key(o.video.source), o.video.name, False)
             for o in outcomes
         }
         if before != now or self._journal.parts():

@@ -61,6 +61,7 @@ SCHEMA = pa.schema(
         *((name, pa.string()) for name in ("scorer", "model_id", "source", "name")),
         *((name, pa.string()) for name in ("digest", "sidecar_digest")),
         ("n_bytes", pa.int64()),
+        ("removed", pa.bool_()),
         ("previews", pa.list_(pa.binary())),
         ("candidates", SEGMENT_LIST),
     ],
@@ -85,10 +86,16 @@ class JournalEntry:
     timeline: tuple[str, ...]
     thumbnails: tuple[bytes, ...]
     previews: tuple[bytes, ...]
+    is_removed: bool
+    """The last run reported it as removed."""
 
     @property
     def name(self) -> str:
         return self.origin.name
+
+    def may_have_moved_to(self, path: str) -> bool:
+        """Tell a move from a second upload: once it was missed, it must keep its file name."""
+        return not self.is_removed or path.rpartition("/")[2] == str(self.path).rpartition("/")[2]
 
     def outcome(self, video: Video) -> Outcome:
         if not video.source.digest:
@@ -154,7 +161,7 @@ class Journal:
     def _row(self, outcome: Outcome) -> dict[str, Any]:
         result, source = outcome.result, outcome.video.source
         row = vars(outcome) | vars(result) | self.origin(outcome)._asdict()
-        row |= {"source": printable(source.path)}
+        row |= {"source": printable(source.path), "removed": bool(outcome.removed)}
         row |= {"digest": source.digest, "sidecar_digest": source.sidecar_digest}
         row["segments"] = [vars(segment) for segment in result.segments]
         row["candidates"] = [vars(segment) for segment in result.candidates]
@@ -221,6 +228,7 @@ def _entry(row: dict[str, Any], is_new: bool) -> JournalEntry:
     )
     kept = {name: row[name] for name in ("error", "finished_at", "retry")}
     kept |= {name: tuple(row.get(name, ())) for name in ("timeline", "thumbnails", "previews")}
+    kept["is_removed"] = row.get("removed", False)
     origin = Origin._make(map(row.get, Origin._fields))
     content = row.get("digest"), row.get("sidecar_digest")
     return JournalEntry(origin, row.get("source"), content, result, is_new=is_new, **kept)

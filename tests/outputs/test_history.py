@@ -49,3 +49,17 @@ def test_a_copy_that_arrives_as_its_original_moves_is_new(tmp_path):
     videos = videos.rename(tmp_path / "moved")
     shutil.copy(videos / "m.mp4", videos / "a.mp4")
     assert night(videos, tmp_path) == {"m.mp4": (False, None), "a.mp4": (True, "m.mp4")}
+
+
+def test_a_removed_video_that_is_uploaded_again_is_new_and_one_that_returns_is_not(tmp_path):
+    (disk := (videos := tmp_path / "in") / "disk").mkdir(parents=True)
+    for path in (videos / "stays.mp4", videos / "banned.mp4", disk / "away.mp4"):
+        path.write_bytes(path.name.encode())
+    night(videos, tmp_path)
+    banned, disk = (videos / "banned.mp4").rename(tmp_path / "b"), disk.rename(tmp_path / "disk")
+    assert len(night(videos, tmp_path)) == 3
+    banned.rename(videos / "again.mp4")
+    disk.rename(videos / "mounted")
+    old = dict.fromkeys(("stays.mp4", "banned.mp4", "mounted/away.mp4"), (False, None))
+    assert night(videos, tmp_path) == old | {"again.mp4": (True, None)}
+    assert night(videos, tmp_path) == old | {"again.mp4": (False, None)}
