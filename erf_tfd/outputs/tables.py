@@ -102,6 +102,11 @@ def find_duplicates(outcomes: Sequence[Outcome]) -> list[str | None]:
     return [None if a is b else a.video.name for a, b in zip(originals, outcomes, strict=True)]
 
 
+def without_duplicates(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    pairs = zip(outcomes, find_duplicates(outcomes), strict=True)
+    return [outcome for outcome, original in pairs if not original]
+
+
 def results_table(outcomes: Sequence[Outcome], model_id: str) -> pa.Table:
     rows = [
         {

@@ -7,7 +7,7 @@ from threading import Event
 from erf_tfd.media.isolation import iterate_in_subprocess
 from erf_tfd.media.source import Source
 from erf_tfd.outputs.rereading import reread
-from erf_tfd.outputs.tables import Outcome, find_duplicates, most_suspicious
+from erf_tfd.outputs.tables import Outcome, most_suspicious, without_duplicates
 from erf_tfd.report.preview_clips import preview_clips
 
 MOST_VIDEOS = 50
@@ -18,8 +18,7 @@ MOST_SEGMENTS = 3
 def add_previews(outcomes: Sequence[Outcome], workers: int | None = None) -> list[Outcome]:
     """Add clips to the likeliest fakes that lack them, and drop those of other videos."""
     flagged = [outcome for outcome in outcomes if outcome.result.segments and not outcome.removed]
-    pairs = zip(flagged, find_duplicates(flagged), strict=True)
-    originals = [outcome for outcome, original in pairs if not original]
+    originals = without_duplicates(flagged)
     groups = originals, [outcome for outcome in originals if outcome.is_new]
     chosen = {id(o): o for group in groups for o in most_suspicious(group, MOST_VIDEOS)}
     waiting = [outcome for outcome in chosen.values() if not outcome.previews]

@@ -11,7 +11,7 @@ from threading import Event
 from erf_tfd.media.isolation import iterate_in_subprocess
 from erf_tfd.media.source import Source
 from erf_tfd.outputs.rereading import reread
-from erf_tfd.outputs.tables import Outcome, most_suspicious
+from erf_tfd.outputs.tables import Outcome, most_suspicious, without_duplicates
 from erf_tfd.report.stills import stills
 
 MOST_VIDEOS = 200
@@ -20,8 +20,9 @@ MOST_SEGMENTS = 6
 
 def add_thumbnails(outcomes: Sequence[Outcome], workers: int | None = None) -> list[Outcome]:
     """Add thumbnails to the likeliest fakes that lack them, and drop those of other videos."""
-    chosen = [o for o in most_suspicious(outcomes, MOST_VIDEOS) if o.result.segments]
-    waiting = [outcome for outcome in chosen if not outcome.thumbnails]
+    flagged = without_duplicates([outcome for outcome in outcomes if outcome.result.segments])
+    chosen = most_suspicious(flagged, MOST_VIDEOS)
+    waiting = [outcome for outcome in chosen if not (outcome.thumbnails or outcome.removed)]
     kept = {id(outcome): outcome.thumbnails for outcome in chosen}
     for outcome, made in zip(waiting, reread(_make, waiting, "Thumbnails", workers), strict=True):
         kept[id(outcome)] = made or ()

@@ -104,3 +104,10 @@ def test_clips_go_to_the_likeliest_and_the_likeliest_new_fakes_once(tmp_path, mo
     path.unlink()
     [again] = add_previews(History(journal).recall([outcomes[0].video], None, False), 1)
     assert again.previews == outcomes[0].previews and not capsys.readouterr().err
+
+
+def test_copies_of_one_fake_take_no_other_videos_thumbnails(tmp_path, monkeypatch):
+    monkeypatch.setattr(thumbnails, "MOST_VIDEOS", 2)
+    path, videos = write_media(tmp_path / "a.mp4"), [(0.9, "a"), (0.9, "a"), (0.8, "b")]
+    outcomes = [make_outcome(path, p, [("visual", *EVENT)], digest=d) for p, d in videos]
+    assert [any(o.thumbnails) for o in add_thumbnails(outcomes, 1)] == [True, False, True]
