@@ -75,13 +75,16 @@ def _stated_seconds(container: InputContainer) -> float:
     return 0 if restarts else (container.duration or 0) / av.time_base
 
 
-def picture_stream(container: InputContainer) -> av.VideoStream | None:
-    moving = [
+def moving_streams(container: InputContainer) -> list[av.VideoStream]:
+    return [
         stream
         for stream in container.streams.video
         if not Disposition(stream.disposition) & Disposition.attached_pic  # Cover art.
     ]
-    return _preferred(moving, container.streams.best("video"))
+
+
+def picture_stream(container: InputContainer) -> av.VideoStream | None:
+    return _preferred(moving_streams(container), container.streams.best("video"))
 
 
 def sound_stream(container: InputContainer) -> av.AudioStream | None:

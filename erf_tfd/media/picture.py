@@ -13,7 +13,7 @@ from erf_tfd.core.clock import FRAME_RATE_HZ
 from erf_tfd.core.tracks import Track
 from erf_tfd.media.blocks import Block, Stream
 from erf_tfd.media.canvas import Canvas
-from erf_tfd.media.container import open_to_decode, picture_stream
+from erf_tfd.media.container import moving_streams, open_to_decode, picture_stream
 from erf_tfd.media.decord_frames import decord_frames
 from erf_tfd.media.faces import Box
 from erf_tfd.media.further_faces import FurtherFaces
@@ -44,7 +44,9 @@ class Picture(Stream):
     def _blocks(self) -> Iterator[Block]:
         nothing = Block(np.zeros((1, self._size, self._size, 3), np.uint8), np.zeros(1, bool))
         with open_to_decode(self._source.path) as container:
-            if not (stream := picture_stream(container)):
+            stream = picture_stream(container)
+            self.notes = _note_other_streams(moving_streams(container), stream)
+            if not stream:
                 return
             self.is_revised = bool(priming_seconds(container))
             cropper, frames = None, READERS[self._source.reader](container, stream)
@@ -59,7 +61,7 @@ class Picture(Stream):
                 yield nothing if face is None else Block(face[None], np.ones(1, bool))
             if isinstance(cropper, _MainFace):
                 self.track, *self.others = cropper.tracks(number + 1)
-                self.notes = cropper.further.notes()
+                self.notes += cropper.further.notes()
 
     def _shown(
         self, frames: Iterator[TimedFrame], rate_hz: float
@@ -125,6 +127,15 @@ class _MainFace:
         if not (others := self.further.boxes(n_frames)):
             return [Track(boxes=main)]
         return [Track(number, boxes=own) for number, own in enumerate([main, *others], 1)]
+
+
+def _note_other_streams(streams: list[av.VideoStream], main: av.VideoStream | None) -> list[str]:
+    return [
+        f"video stream {number} of {len(streams)} was not examined"
+        + ": it has no decoder" * (stream.cctx is None)
+        for number, stream in enumerate(streams, 1)
+        if stream is not main
+    ]
 
 
 def _cut_recorded(

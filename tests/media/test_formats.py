@@ -4,9 +4,12 @@ import av
 import numpy as np
 import pytest
 from av.video.reformatter import VideoReformatter
+from upath import UPath
 
 from erf_tfd.media.canvas import Canvas
 from erf_tfd.media.colours import to_signals
+from erf_tfd.media.picture import Picture
+from erf_tfd.media.source import Source
 from tests.files import EVENT, decode, find_beep, find_flash, write_media
 
 COLOURS = np.array([[200, 60, 40], [90, 170, 120], [70, 100, 190], [128, 128, 128]]) / 255
@@ -129,3 +132,26 @@ def test_a_video_decodes_whatever_matrix_it_is_tagged_with(tmp_path, matrix, lay
         assert next(container.decode(video=0)).colorspace == matrix
     assert find_flash(decode(path)[0]) == EVENT
     assert len(decode(path, face="track")[0]) == 50
+
+
+@pytest.mark.parametrize(
+    ("n_streams", "is_decodable", "notes"),
+    [
+        (1, True, []),
+        (2, True, ["video stream 2 of 2 was not examined"]),
+        (1, False, ["video stream 1 of 1 was not examined: it has no decoder"]),
+    ],
+)
+def test_a_video_stream_that_is_not_examined_is_noted(tmp_path, n_streams, is_decodable, notes):
+    with av.open(write_media(tmp_path / "a.mkv")) as one, av.open(tmp_path / "b.mkv", "w") as out:
+        pictures = [out.add_stream_from_template(one.streams.video[0]) for _ in range(n_streams)]
+        sound = out.add_stream_from_template(one.streams.audio[0])
+        for packet in (packet for packet in one.demux() if packet.size):
+            for stream in pictures if packet.stream.type == "video" else [sound]:
+                packet.stream = stream
+                out.mux(packet)
+    if not is_decodable:
+        content = (tmp_path / "b.mkv").read_bytes()
+        (tmp_path / "b.mkv").write_bytes(content.replace(b"V_MPEG4/ISO/AVC", b"V_UNKNOWN/CODEC"))
+    picture = Picture(Source(UPath(tmp_path / "b.mkv"), face="track"), 16)
+    assert (len([*picture]), picture.notes) == (50 * is_decodable, notes)
