@@ -1,7 +1,7 @@
 """Recognise a data set from its root, and read its splits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Self
 
@@ -149,10 +149,19 @@ def split_listed_by(path: UPath) -> str | None:
 
 def labelled_fakes(given: UPath) -> set[UPath]:
     """List the files that a data set labels as fake. Any other input has none."""
+    return {path for path, is_fake in _read_verdicts(given).items() if is_fake}
+
+
+def presumed_fakes(given: UPath, listed: Iterable[UPath]) -> set[UPath]:
+    """Choose the listed files that an input labels as fake, or all of them if it has no labels."""
+    verdicts = _read_verdicts(given)
+    return {path for path in listed if verdicts.get(path, not verdicts)}
+
+
+def _read_verdicts(given: UPath) -> dict[UPath, bool]:
     if given.suffix.lower() in TABLE_SUFFIXES and not is_label_table(given):
-        return set()
-    splits = find_splits(given)
-    return {s.locate(label.file) for s in splits for label in s.labels() if label.is_fake}
+        return {}
+    return {s.locate(label.file): label.is_fake for s in find_splits(given) for label in s.labels()}
 
 
 def _recognise(root: UPath, split_is_asked: bool) -> list[Split]:

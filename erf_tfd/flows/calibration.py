@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from erf_tfd.datasets.layouts import labelled_fakes
+from erf_tfd.datasets.layouts import labelled_fakes, presumed_fakes
 from erf_tfd.datasets.listing import list_videos, locate_input
 from erf_tfd.flows.decorator import flow
 from erf_tfd.media.source import FaceMode
@@ -56,7 +56,7 @@ def calibrate(
     videos = {video.source.path: video for video in listing.videos}
     for given in map(locate_input, fakes or ()):
         listed = {v.source.path: v for v in list_videos([given], None, face, is_output).videos}
-        own = labelled_fakes(given) or listed.keys()
+        own = presumed_fakes(given, listed)
         videos |= {path: video for path, video in listed.items() if path in own}
         forged |= own
     require_enough(len(videos.keys() - forged), false_alarms)
@@ -66,7 +66,11 @@ def calibrate(
     with lock_folder(folder) as confirm_lock:
         job = Job(choice, detector.model.identify(), prepare_cache(cache, folder))
         outcomes, _ = run_shards([*videos.values()], job, detector, workers)
-        probabilities = _probabilities(o for o in outcomes if o.video.source.path not in forged)
+        # By content, since a reviewer's marks name only one of a forgery's copies.
+        contents = {o.video.source.content for o in outcomes if o.video.source.path in forged}
+        probabilities = _probabilities(
+            o for o in outcomes if o.video.source.content not in contents
+        )
         require_enough(len(probabilities), false_alarms)
         threshold = choose_threshold(probabilities, false_alarms)
         former = detector.model.decision.threshold

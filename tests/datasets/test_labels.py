@@ -8,7 +8,7 @@ from upath import UPath
 from erf_tfd import UsageError
 from erf_tfd.datasets.label_table import read_label_table
 from erf_tfd.datasets.labels import parse_label, read_labels
-from erf_tfd.datasets.layouts import find_splits, labelled_fakes
+from erf_tfd.datasets.layouts import find_splits, labelled_fakes, presumed_fakes
 from erf_tfd.datasets.listing import list_videos
 
 CLEAN = "file,modality,start,end\nclips/a.mp4,audio,1.5,2\nclips/a.mp4,both,3,4.25\nb.mp4,,,\n"
@@ -136,6 +136,19 @@ def test_a_label_table_is_also_a_list_whatever_its_other_columns(tmp_path):
     assert labelled_fakes(UPath(tmp_path / "a.csv")) == {UPath(tmp_path / "a")}
     (tmp_path / "a.csv").write_text("file\na")
     assert not labelled_fakes(UPath(tmp_path / "a.csv"))
+
+
+@pytest.mark.parametrize(
+    ("table", "fakes"),
+    [
+        ("file\na\nb", "ab"),
+        ("file,modality,start,end\na,any,,\nb,genuine,,", "a"),
+        ("file,modality,start,end\na,genuine,,\nb,genuine,,", ""),
+    ],
+)
+def test_a_file_that_is_labelled_genuine_is_never_presumed_fake(tmp_path, table, fakes):
+    (path := UPath(tmp_path / "a.csv")).write_text(table)
+    assert presumed_fakes(path, map(path.with_name, "ab")) == {*map(path.with_name, fakes)}
 
 
 def test_a_folder_with_some_other_metadata_is_no_data_set(tmp_path):

@@ -44,13 +44,16 @@ def test_the_calibrated_model_flags_the_chosen_share_and_no_unreadable_file_coun
     (genuine / "empty.wav").touch()
     shutil.copy(genuine / "0.wav", genuine / "copy.wav")
     (fakes := tmp_path / "fakes").mkdir()
-    for number in range(5):  # They score as the genuine ones do, of which one is flagged.
-        shutil.copy(genuine / f"{number}.wav", fakes)
+    for number in range(5):
+        samples = speech()[16_000 * number :][:24_000][:: (-1) ** number]
+        soundfile.write(fakes / f"{number}.wav", samples[:20_000], 16_000)
+    shutil.copy(fakes / "0.wav", genuine / "copy of a fake.wav")
     options = ("--false-alarms", 0.4, "--fakes", fakes)
     done = run("calibrate", genuine, "--out", tmp_path / "model", *options, code=3)
-    assert "It catches 20.0% of your 5 forgeries" in done.stdout
     assert "By these 5 videos" in done.stdout
     calibrated = load_model(tmp_path / "model")
+    caught = np.mean([calibrated.score(path).verdict == "fake" for path in fakes.iterdir()])
+    assert f"It catches {caught:.1%} of your 5 forgeries" in done.stdout
     ranked = sorted(calibrated.score(genuine / f"{n}.wav").fake_probability for n in range(5))
     assert calibrated.model.decision.threshold == pytest.approx(ranked[-2], abs=1e-4)
 
