@@ -156,5 +156,9 @@ def print_waste(wastes: list[Prunable], removed: bool) -> None:
 
 def _where(suspect: Suspect) -> str:
     shown, rest = suspect.segments[:N_SEGMENTS_SHOWN], suspect.segments[N_SEGMENTS_SHOWN:]
-    spans = [f"{s.modality} {s.start_seconds:.2f}-{s.end_seconds:.2f} s" for s in shown]
+    spans = [
+        f"{s.modality} {s.start_seconds:.2f}-{s.end_seconds:.2f} s"
+        + (s.track_name and f" ({s.track_name})")
+        for s in shown
+    ]
     return ", ".join(spans + [f"{len(rest)} more"] * bool(rest))

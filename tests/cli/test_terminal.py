@@ -10,6 +10,9 @@ from rich.console import Console
 from typer.testing import CliRunner
 
 from erf_tfd import cli
+from erf_tfd.cli.printing import print_summary
+from erf_tfd.outputs.summary import Counts, Summary, Suspect
+from erf_tfd.result import Segment
 from erf_tfd.runtime import progress
 
 COMMANDS = [*(command.__name__ for command in cli.COMMANDS), "cache info", "cache prune"]
@@ -57,3 +60,10 @@ def test_a_hub_out_of_reach_is_told_from_a_wrong_name(tmp_path, offline, advice)
         )
         server.shutdown()
     assert advice in done.stderr.decode().splitlines()[-1]
+
+
+def test_the_summary_names_a_segments_track(capsys):
+    segments = Segment("audio", 1, 2, 0.9, 2, (1,)), Segment("visual", 3, 4, 0.9)
+    suspect = Suspect("a.mp4", "fake", 0.9, segments)
+    print_summary(Summary(Counts(1, 1, 0, 0), {}, suspects=[suspect]), "out")
+    assert "1.00-2.00 s (track 2, channel 1), visual 3.00-4.00 s\n" in capsys.readouterr().out
