@@ -45,15 +45,19 @@ def describe_fault(label: Label, cause: object) -> str:
     return f"{label.place} ({label.file}): {cause}"
 
 
-def check_labels(split: Split) -> tuple[Examples, list[str]]:
-    """Return the clips whose labels fit their files, and what is wrong with each of the others."""
+def check_labels(split: Split, finds_track: bool = False) -> tuple[Examples, list[str]]:
+    """Return the clips whose labels fit their files, and what is wrong with each of the others.
+
+    With `finds_track`, a trained model will choose the forged track of a label with no times.
+    """
     faults: list[str] = []
 
     def sound_ones() -> Iterator[Example]:
         labels = split.labels(faults.append)
         while some := list(islice(labels, LABELS_AT_ONCE)):
             share = processes.own_share()
-            checked = map_in_threads(partial(_check, split), some[share], processes.n_loaders())
+            check = partial(_check, split, finds_track)
+            checked = map_in_threads(check, some[share], processes.n_loaders())
             numbered = list(zip(range(len(some))[share], checked, strict=True))
             for _, outcome in sorted(processes.gather(numbered), key=lambda pair: pair[0]):
                 if isinstance(outcome, str):
@@ -66,7 +70,7 @@ def check_labels(split: Split) -> tuple[Examples, list[str]]:
         return Examples(sound_ones()), faults
 
 
-def _check(split: Split, label: Label) -> Example | str:
+def _check(split: Split, finds_track: bool, label: Label) -> Example | str:
     try:
         source = find_source(split.locate(label.file), face=split.face)
     except UsageError as error:
@@ -82,7 +86,8 @@ def _check(split: Split, label: Label) -> Example | str:
         return describe_fault(label, error)
     if cause := _unmatched(label, header.modalities) or _outside(label, seconds):
         return describe_fault(label, cause)
-    if header.n_sound_tracks > 1 and label.is_forged("audio") is not False:
+    is_found = finds_track and not label.segments("audio")
+    if header.n_sound_tracks > 1 and label.is_forged("audio") is not False and not is_found:
         cause = "it has several sound tracks, and its label cannot say which is forged: keep one"
         return describe_fault(label, cause)
     if label.untimed and len(header.modalities) == 1:  # Then `any` can mean only that stream.

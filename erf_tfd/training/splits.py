@@ -44,11 +44,12 @@ def read_dataset(
     if not any(split.name == "train" for split in splits):
         raise UsageError(f"{named} has no train split: name {KNOWN_ROOTS}")
     faults = Faults(skip_faulty)
-    training, validation = _check_and_merge(found, faults)
+    keeps_encoders = fine_tuning and not any(settings.encoder_epochs.values())
+    training, validation = _check_and_merge(found, faults, keeps_encoders)
     if not training:
         raise UsageError(f"the train split of {named} has no labelled clips")
     layout = next((split for split in splits if split.name == "val"), splits[0]).layout
-    if fine_tuning and not any(settings.encoder_epochs.values()) and _are_few(training, validation):
+    if keeps_encoders and _are_few(training, validation):
         console.print(
             f"These are few marks ({len(training)}): they correct the model's verdicts, and its "
             "threshold stays"
@@ -94,9 +95,11 @@ def _find_splits(root: UPath) -> list[Split]:
     raise UsageError(f"{root} has no train split: name {KNOWN_ROOTS}")
 
 
-def _check_and_merge(datasets: list[list[Split]], faults: Faults) -> tuple[Examples, Examples]:
+def _check_and_merge(
+    datasets: list[list[Split]], faults: Faults, finds_track: bool
+) -> tuple[Examples, Examples]:
     """Give the training and the validation clips. Of a file's labels, the last data set's holds."""
-    checked = [{split.name: check_labels(split) for split in own} for own in datasets]
+    checked = [{split.name: check_labels(split, finds_track) for split in own} for own in datasets]
     faults.report(fault for own in checked for _, wrong in own.values() for fault in wrong)
     # The first data set, which may be millions long, overrules none, and so needs no entries.
     last = {

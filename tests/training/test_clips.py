@@ -163,3 +163,13 @@ def test_the_media_and_the_cache_give_the_same_batch(tmp_path):
         bright, decoded.segments["visual"].round().int(), strict=True
     ):
         assert frames.nonzero().flatten().tolist() == list(range(start, end))
+
+
+def test_fine_tuning_takes_a_mark_on_a_file_with_several_sound_tracks(tmp_path):
+    write_tracks(tmp_path / "two.mov", np.zeros(16_000), np.zeros(16_000))
+    (marks := UPath(tmp_path / "marks.csv")).write_text("file,modality,start,end\ntwo.mov,any,,")
+    settings = load_preset("base").training
+    settings = settings.model_copy(update={"encoder_epochs": {"audio": 0, "visual": 0}})
+    assert len(read_dataset(marks, settings, fine_tuning=True).training) == 1
+    with pytest.raises(UsageError, match="several sound tracks"):
+        read_dataset(marks, settings)
