@@ -153,12 +153,16 @@ def _protocol_of(labels: list[Label]) -> Layout:
 
 
 def _keys(labels: list[Label], predicted: Mapping[str, Prediction]) -> list[str | None]:
-    """Key videos by the listed path, or by the bare file name where no other video has it."""
-    names = [label.file.rpartition("/")[2] for label in labels]
-    usable = {name for name, count in Counter(names).items() if count == 1 and name in predicted}
+    """Key videos by the listed path, or by its longest end that no other label's path has."""
+
+    def ends(label: Label) -> list[str]:
+        parts = label.file.split("/")
+        return [end for n in range(len(parts)) if (end := "/".join(parts[n:])) in predicted]
+
+    counts = Counter(end for label in labels for end in ends(label))
     return [
-        label.file if label.file in predicted else name if name in usable else None
-        for label, name in zip(labels, names, strict=True)
+        next((end for end in ends(label) if end == label.file or counts[end] == 1), None)
+        for label in labels
     ]
 
 

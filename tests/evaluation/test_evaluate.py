@@ -91,3 +91,9 @@ def test_malformed_predictions_name_their_cause(tmp_path, ddl_av, name, content,
     write(run / name, content)
     with pytest.raises(UsageError, match=cause):
         evaluate(run, ddl_av, None)
+
+
+def test_marks_with_full_paths_find_videos_that_share_a_file_name(tmp_path):
+    rows = "file,modality,start,end\n/in/one/a.mp4,,,\n/in/two/a.mp4,audio,1,2"
+    run = predict(tmp_path / "run", "one/a.mp4", "two/a.mp4", ";")
+    assert evaluate(run, write(tmp_path / "marks.csv", rows), None)["final"] == 1
