@@ -17,7 +17,7 @@ endif
 	@$(BIN)/erf-tfd score "$$ERF_TFD_VIDEOS" --out "$$ERF_TFD_OUT"
 
 test: $(VENV)/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

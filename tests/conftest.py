@@ -1,19 +1,33 @@
+import gc
 import os
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import soundfile
+from filelock import FileLock
 from hypothesis import settings
 
 import erf_tfd
 from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.sample import make_sample, make_streams
-from tests.commands import run
+from tests.commands import invoke
 from tests.servers import prefect_server
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+SLOWEST_FOLDERS = ("training", "flows", "cli", "report")
+
+
+def pytest_collection_modifyitems(items):
+    """Run the slow tests first, so that no xdist worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in SLOWEST_FOLDERS)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the millions of objects that the imports made."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -88,11 +102,19 @@ def sample(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def forged(tmp_path_factory):
-    genuine = tmp_path_factory.mktemp("genuine")
+    """A small forged set, made once for all xdist workers."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    with FileLock(shared / "forged.lock"):
+        if not (shared / "forged").exists():
+            forge(tmp_path_factory.mktemp("genuine"), own / "draft")
+            (own / "draft").rename(shared / "forged")
+    return shared / "forged"
+
+
+def forge(genuine, out):
     frames, samples = make_streams({})
     for speaker in range(3):
         (genuine / f"{speaker}.mp4").write_bytes(encode_mp4(frames[:55], samples[: 55 * 640]))
         soundfile.write(genuine / f"{speaker}.flac", samples[speaker * 32_000 :][:40_000], 16_000)
-    out = tmp_path_factory.mktemp("forged")
-    run("forge", genuine, "--out", out, "--clips", 32)
-    return out
+    invoke("forge", genuine, "--out", out, "--clips", 32)

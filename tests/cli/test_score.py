@@ -5,7 +5,7 @@ import zipfile
 import pandas as pd
 import pytest
 
-from tests.commands import run
+from tests.commands import invoke, run
 from tests.servers import wait_for
 
 OTHERS = {"removed": 0, "skipped": 1}
@@ -61,9 +61,9 @@ def test_the_submission_lists_every_input(scored):
         assert rows and all(0 <= start < end < 7.1 for _, start, end in rows)
 
 
-def test_a_second_run_extracts_nothing_and_gives_the_same(scored, tmp_path):
+def test_a_second_run_extracts_nothing_and_gives_the_same(flows, scored, tmp_path):
     videos, out, _ = scored
-    run("score", videos, "--out", tmp_path, "--cache", out / "cache", "--workers", 1, code=3)
+    invoke("score", videos, "--out", tmp_path, "--cache", out / "cache", "--workers", 1, code=3)
     assert read_counts(tmp_path) == {"videos": 5, "extracted": 0, "cached": 2, "failed": 3} | OTHERS
     for name in ("results.parquet", "segments.parquet"):
         tables = (
@@ -83,15 +83,15 @@ def test_no_input_is_a_one_line_error(tmp_path, name, cause):
     assert not (tmp_path / "out").exists()
 
 
-def test_every_real_container_scores(data, containers, tmp_path):
-    run("score", data / "containers", "--out", tmp_path, "--cache", "none")
+def test_every_real_container_scores(flows, data, containers, tmp_path):
+    invoke("score", data / "containers", "--out", tmp_path, "--cache", "none")
     results = pd.read_csv(tmp_path / "results.csv", index_col="video")
     assert (results.duration_seconds - containers.seconds).abs().max(skipna=False) <= 0.04
     assert not (tmp_path / "cache").exists()
 
 
-def test_the_users_server_sees_each_stage_as_a_task(sample, tmp_path, prefect_api):
-    run("extract", sample, "--cache", tmp_path / "cache")
+def test_the_users_server_sees_each_stage_as_a_task(flows, sample, tmp_path, prefect_api):
+    invoke("extract", sample, "--cache", tmp_path / "cache")
     run("score", sample, "--out", tmp_path)
     assert read_counts(tmp_path)["cached"] == 2
 

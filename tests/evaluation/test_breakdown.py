@@ -8,7 +8,7 @@ from upath import UPath
 from erf_tfd import UsageError
 from erf_tfd.evaluation.breakdown import auc_interval
 from erf_tfd.evaluation.evaluate import evaluate
-from tests.commands import run
+from tests.commands import invoke
 
 LABELS = """file,modality,start,end,Generator
 a,,,,none
@@ -54,7 +54,9 @@ def test_each_group_of_fakes_is_measured_against_the_genuine_videos(folder):
 
 
 def test_the_command_prints_a_row_for_each_group(folder):
-    printed = run("evaluate", folder, "--labels", folder / "labels.csv", "--by", "generator").stdout
+    printed = invoke(
+        "evaluate", folder, "--labels", folder / "labels.csv", "--by", "generator"
+    ).stdout
     assert printed.splitlines()[-2].split()[:4] == ["generator=missed/2", "1", "0.000", "0.000"]
 
 

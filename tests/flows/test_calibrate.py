@@ -10,7 +10,7 @@ from erf_tfd.cli.printing import print_caught
 from erf_tfd.model.checkpoint import SHIPPED_MODEL, check_replaceable, new_model, save_model
 from erf_tfd.sample import speech
 from erf_tfd.segments.threshold import choose_threshold, count_caught, require_enough
-from tests.commands import run
+from tests.commands import invoke
 
 
 @pytest.mark.parametrize(("n_videos", "rate"), [(99, 0.01), (250, 0.01), (19, 0.1)])
@@ -37,7 +37,7 @@ def test_another_model_is_not_overwritten(detector, tmp_path):
         check_replaceable(folder, new_model(detector.model.settings))
 
 
-def test_the_calibrated_model_flags_the_chosen_share_and_no_unreadable_file_counts(tmp_path):
+def test_the_calibrated_model_flags_the_chosen_share_and_no_unreadable_file_counts(flows, tmp_path):
     (genuine := tmp_path / "genuine").mkdir()
     for number in range(5):
         soundfile.write(genuine / f"{number}.wav", speech()[16_000 * number :][:24_000], 16_000)
@@ -49,7 +49,7 @@ def test_the_calibrated_model_flags_the_chosen_share_and_no_unreadable_file_coun
         soundfile.write(fakes / f"{number}.wav", samples[:20_000], 16_000)
     shutil.copy(fakes / "0.wav", genuine / "copy of a fake.wav")
     options = ("--false-alarms", 0.4, "--fakes", fakes)
-    done = run("calibrate", genuine, "--out", tmp_path / "model", *options, code=3)
+    done = invoke("calibrate", genuine, "--out", tmp_path / "model", *options, code=3)
     assert "By these 5 videos" in done.stdout
     calibrated = load_model(tmp_path / "model")
     caught = np.mean([calibrated.score(path).verdict == "fake" for path in fakes.iterdir()])

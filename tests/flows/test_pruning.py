@@ -3,7 +3,7 @@ import shutil
 
 import pandas as pd
 
-from tests.commands import run
+from tests.commands import invoke
 from tests.flows.runs import write_videos
 
 
@@ -32,14 +32,14 @@ def test_prune_lists_and_then_removes_only_its_own_waste(flows, model, tmp_path)
     other = shutil.copytree(next(cache.glob("visual-*")), cache / f"visual-{'0' * 16}")
     before = files(cache)
 
-    _, own, *_ = run("cache", "info", cache).stdout.splitlines()
+    _, own, *_ = invoke("cache", "info", cache).stdout.splitlines()
     assert [own.split()[column] for column in (0, 1, 3)] == [audio.name, "6", "2"]
-    listed = run("cache", "prune", cache).stdout
+    listed = invoke("cache", "prune", cache).stdout
     assert all(str(path) in listed for path in waste) and files(cache) == before
 
-    run("cache", "prune", cache, "--yes", "--only-for", model)
+    invoke("cache", "prune", cache, "--yes", "--only-for", model)
     assert not any(path.exists() for path in waste) and not files(other)
     assert all(path.read_bytes() == before[path] for path in foreign)
-    assert "nothing to prune" in run("cache", "prune", cache).stdout
+    assert "nothing to prune" in invoke("cache", "prune", cache).stdout
     counts = flows.extract([videos], cache, model).counts
     assert (counts.cached, counts.extracted) == (6, 1)

@@ -4,14 +4,12 @@ import shutil
 
 from playwright.sync_api import expect
 
-from tests.commands import run
+from tests.commands import invoke
 from tests.flows.runs import read_run, write_model, write_videos
 from tests.report.pages import NAMES, download
 
 
-def test_score_move_add_mark_download_fine_tune_and_score(
-    prefect_api, visit, tmp_path, tmp_path_factory
-):
+def test_score_move_add_mark_download_fine_tune_and_score(flows, visit, tmp_path, tmp_path_factory):
     model, out, tuned = (
         write_model(tmp_path_factory.mktemp("model")),
         tmp_path / "out",
@@ -19,7 +17,7 @@ def test_score_move_add_mark_download_fine_tune_and_score(
     )
     # Every fourth clip is genuine, and the model flags them all.
     write_videos(videos := tmp_path / "videos", [0, 4, 8])
-    run("score", videos, "--out", out, "--model", model)
+    invoke("score", videos, "--out", out, "--model", model)
     page = visit(out)
     page.locator(NAMES, has_text="000.mp4").click()
     page.keyboard.press("g")
@@ -27,7 +25,7 @@ def test_score_move_add_mark_download_fine_tune_and_score(
     videos = videos.rename(tmp_path / "archive")
     write_videos(videos, [1, 2, 12])
     shutil.copy(videos / "000.mp4", videos / "upload.mp4")
-    run("score", videos, "--out", out, "--model", model)
+    invoke("score", videos, "--out", out, "--model", model)
     assert read_run(out)["counts"]["extracted"] == 3
 
     page = visit(out)
@@ -41,9 +39,9 @@ def test_score_move_add_mark_download_fine_tune_and_score(
     labels = download(page, tmp_path / "downloads/labels.csv")
 
     # This model is too small to learn them. `tests/training/test_marks.py` shows that marks teach.
-    done = run("train", labels, "--model", model, "--out", tuned, "--cache", out / "cache")
+    done = invoke("train", labels, "--model", model, "--out", tuned, "--cache", out / "cache")
     assert "few marks (6)" in done.stderr
-    run("score", videos, "--out", out, "--model", tuned)
+    invoke("score", videos, "--out", out, "--model", tuned)
     record = read_run(out)
     assert (record["model"], record["counts"]["extracted"]) == (str(tuned), 0)
     expect(visit(out).locator("#marks")).to_contain_text("2 forged, 4 genuine")

@@ -10,7 +10,7 @@ from erf_tfd.datasets.files import find_files
 from erf_tfd.media.source import Source
 from erf_tfd.pipeline.extractor import Extractor
 from erf_tfd.runtime.stopwatch import Stopwatch
-from tests.commands import run
+from tests.commands import invoke
 
 SMALL = """
 [visual]
@@ -27,15 +27,15 @@ learning_rate = 3e-3
 """
 
 
-def test_a_trained_model_has_learnt_its_training_clips(forged, tmp_path):
+def test_a_trained_model_has_learnt_its_training_clips(flows, forged, tmp_path):
     (tmp_path / "small.toml").write_text(SMALL)
     model, out = tmp_path / "model", tmp_path / "out"
     # Validating on the training clips makes the epoch that is kept the one that fits them best.
     for kind in ("data", "metadata_workshop"):
         for split in ("train", "val"):
             (tmp_path / f"{split}_{kind}").symlink_to(forged / f"train_{kind}")
-    run("train", tmp_path, "--out", model, "--config", tmp_path / "small.toml")
-    run(
+    invoke("train", tmp_path, "--out", model, "--config", tmp_path / "small.toml")
+    invoke(
         "score",
         tmp_path,
         "--split",
@@ -47,7 +47,7 @@ def test_a_trained_model_has_learnt_its_training_clips(forged, tmp_path):
         "--cache",
         model / "cache",
     )
-    metrics = json.loads(run("evaluate", out, "--labels", forged, "--json").stdout)
+    metrics = json.loads(invoke("evaluate", out, "--labels", forged, "--json").stdout)
     assert metrics["ap@0.5"] > 0.4
 
     # Training derives the sound's features from the backbone's. They must be extraction's own.
