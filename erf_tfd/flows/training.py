@@ -43,11 +43,11 @@ def train(
         trained = locate_model(model)
         if trained.resolve() == locate(out).resolve():
             raise UsageError(f"fine-tuning would overwrite {trained}: name another folder to write")
+    check_training_files(locate(out))
     roots = [*map(locate_existing, dataset if isinstance(dataset, list) else [dataset])]
     if not roots:
         raise UsageError("there is no data set to train on")
     options = {name: x for name, x in (("epochs", epochs), ("seed", seed)) if x is not None}
-    check_training_files(locate(out))
     with processes.process_group(chosen := choose_device(device)):
         if trained and preset and keep:
             learner = start.from_preset_keeping(preset, changes, trained, keep, options)
