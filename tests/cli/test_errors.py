@@ -75,6 +75,6 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
     damaged.parent.mkdir(parents=True)
     damaged.write_text("PAR1, and no more")
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
-    arguments = command("cache", "prune", damaged.parents[2])
+    arguments = command("cache", "prune", damaged.parents[1])
     done = subprocess.run(arguments, env=environment, capture_output=True, encoding="cp1252")
     assert done.returncode == 0 and r"é\u52a8" in done.stdout, done.stderr

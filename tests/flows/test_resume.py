@@ -140,7 +140,7 @@ def test_a_run_that_cannot_fit_does_not_start(flows, model, many, tmp_path, monk
     monkeypatch.setattr("shutil.disk_usage", lambda path: usage._replace(free=0.9 * needed))
     with pytest.raises(ErfTfdError, match="the features need about"):
         flows.extract([many], tmp_path, model)
-    assert not list(tmp_path.iterdir())
+    assert [path.name for path in tmp_path.iterdir()] == ["digests"]
     monkeypatch.setattr("shutil.disk_usage", lambda path: usage._replace(free=1.2 * needed))
     assert flows.extract([many], tmp_path, model).counts.extracted == 24
 

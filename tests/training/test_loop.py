@@ -185,6 +185,8 @@ def test_fine_tuning_starts_from_a_model_and_never_ends_below_it(flows, table, t
 def test_two_processes_train_one_model(tmp_path):
     """With a batch of one sound-only clip, which leaves the second process nothing."""
     table = write_table(tmp_path)
+    for number, spans in enumerate(SPANS):  # Copies of the training clips would share their rows.
+        write_clip(tmp_path / f"val/val{number}.mp4", spans, 4 + number)
     write_clip(tmp_path / "lone.mp4", SPANS[1], streams=["audio"])
     table.write_text(table.read_text() + "lone.mp4,audio,0.2,0.6,train\n")
     config = write_config(tmp_path, **STAGED, epochs=6, batch_size=2)
