@@ -1,6 +1,7 @@
 import gc
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 import pytest
@@ -20,6 +21,23 @@ settings.load_profile("quick")
 SLOWEST_FOLDERS = ("training", "flows", "cli", "report")
 
 
+def pytest_configure(config):
+    """Keep the tests from the user's Prefect server and cloud, and a cloud's metadata address.
+
+    A fixture would be too late: Prefect reads its settings when a test's file imports it.
+    """
+    patch, home = pytest.MonkeyPatch(), TemporaryDirectory(prefix="prefect-")
+    config.add_cleanup(patch.undo)
+    config.add_cleanup(home.cleanup)
+    for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"))]:
+        patch.delenv(name)
+    patch.setenv("PREFECT_HOME", home.name)
+    patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    patch.setenv("AWS_CONFIG_FILE", os.devnull)
+    patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    patch.setenv("DO_NOT_TRACK", "1")
+
+
 def pytest_collection_modifyitems(items):
     """Run the slow tests first, so that no xdist worker is left alone with one at the end."""
     items.sort(key=lambda item: item.path.parent.name not in SLOWEST_FOLDERS)
@@ -30,22 +48,8 @@ def pytest_collection_finish():
     gc.freeze()
 
 
-@pytest.fixture(scope="session", autouse=True)
-def isolated_services(tmp_path_factory):
-    """No test may reach the user's Prefect server or cloud, or a cloud's metadata address."""
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"))]:
-            patch.delenv(name)
-        patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_CONFIG_FILE", os.devnull)
-        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
-        patch.setenv("DO_NOT_TRACK", "1")
-        yield
-
-
 @pytest.fixture(scope="session")
-def prefect_api(isolated_services, tmp_path_factory):
+def prefect_api(tmp_path_factory):
     """A real server, which later commands use too: that saves each of them starting its own."""
     with (
         prefect_server(tmp_path_factory.mktemp("server")) as client,

@@ -21,7 +21,7 @@ from tests.servers import KEY, SECRET, s3_server, use_s3_at, wait_for
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory, isolated_services):
+def server(tmp_path_factory):
     if not shutil.which("weed"):
         pytest.skip("SeaweedFS's `weed` is not on the PATH")
     with s3_server(tmp_path_factory.mktemp("s3")) as server:
