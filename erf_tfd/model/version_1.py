@@ -18,7 +18,7 @@ S = TypeVar("S", bound=Section)
 
 ALLOWANCE_WEIGHT = 0.5
 IMPLIED: dict[type[Section], dict[str, Any]] = {
-    SpeechBackboneSettings: {"normalise": True},
+    SpeechBackboneSettings: {"normalise": True, "n_output_layers": 1},
     TrainingSettings: {
         "fitted_signs": {"audio": ["strongest"], "visual": ["strongest"]},
         "fixed_weights": {"length_allowance": ALLOWANCE_WEIGHT},

@@ -81,6 +81,8 @@ class SpeechBackboneSettings(Section):
     revision: str | None = None
     """A model folder pins it: to the hub's commit, or to the digest of a local file."""
     n_layers: PositiveInt
+    n_output_layers: PositiveInt = 1
+    """The outputs of so many of the last layers are taken, side by side."""
     window_frames: PositiveInt = 300
     context_frames: NonNegativeInt = 25
     normalise: bool | None = None
@@ -114,6 +116,12 @@ class SpeechEncoderSettings(AdapterSettings):
     backbone: SpeechBackboneSettings
 
 
+class SpeechViewsSettings(AdapterSettings):
+    kind: Literal["speech-views"]
+    width: Annotated[int, Field(ge=4)] = 128
+    backbone: SpeechBackboneSettings
+
+
 class ImageEncoderSettings(AdapterSettings):
     kind: Literal["timm"]
     backbone: ImageBackboneSettings
@@ -125,7 +133,9 @@ class ByolAEncoderSettings(AdapterSettings):
 
 
 VisualSettings = FaceEncoderSettings | MViTSettings | ImageEncoderSettings
-AudioSettings = SpeechEncoderSettings | AudioViTSettings | ByolAEncoderSettings
+AudioSettings = (
+    SpeechViewsSettings | SpeechEncoderSettings | AudioViTSettings | ByolAEncoderSettings
+)
 
 
 class BoundarySettings(Section):

@@ -2,15 +2,20 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from erf_tfd.model.encoders.encoder import TrainedEncoder
 from erf_tfd.model.losses import RUN_RADIUS_FRAMES, clip_loss, edge_loss, frame_loss, run_peak
-from erf_tfd.model.probe import Probe
+from erf_tfd.model.probe import Probe, Probed
+from erf_tfd.model.steps import Steps
+from erf_tfd.model.targets import step_targets
 from erf_tfd.settings.schema import TrainingSettings
 from erf_tfd.training.batches import Batch, Batches
 from erf_tfd.training.examples import Examples
 from erf_tfd.training.loop import TrainingStage
 from erf_tfd.training.reading import Reader
+
+MOSTLY_FORGED_SHARE = 0.6
 
 
 class EncoderStage(TrainingStage):
@@ -29,6 +34,10 @@ class EncoderStage(TrainingStage):
             encoder,
             Probe(encoder.width, encoder.steps_per_frame).to(encoder.device),
         )
+        if encoder.whole_width:
+            self.whole_probe = Probe(encoder.whole_width, encoder.steps_per_frame).to(
+                encoder.device
+            )
         self.name, self._edge_weight = f"{modality} encoder", settings.encoder_edge_weight[modality]
         self.n_epochs = settings.encoder_epochs[modality]
         self.learning_rate = settings.encoder_learning_rate
@@ -43,17 +52,31 @@ class EncoderStage(TrainingStage):
         )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        modality = self.encoder.modality
-        alone, in_context, edge = self.probe(batch.encoded(self.batches.learners)[modality])
-        rate, terms = self.encoder.steps_per_frame, {}
+        modality, n_whole = self.encoder.modality, self.encoder.whole_width
+        features = batch.encoded(self.batches.learners)[modality]
+        segments = batch.segments[modality] * self.encoder.steps_per_frame
+        if not n_whole:
+            return self._terms(modality, self.probe(features), batch, segments)
+        # Whole clips have most of the forged steps, and would crowd out what marks a short span.
+        whole = features.holding(features.values[..., :n_whole])
+        others = features.holding(F.pad(features.values[..., n_whole:], (n_whole, 0)))
+        n_forged = (step_targets(segments, features.length) * features.mask).sum(dim=1)
+        mask = features.mask & (n_forged <= MOSTLY_FORGED_SHARE * features.mask.sum(dim=1))[:, None]
+        spans = Probed(*(Steps(logits.values, mask) for logits in self.probe(others)))
+        terms = self._terms(f"{modality} whole", self.whole_probe(whole), batch, segments)
+        return terms | self._terms(modality, spans, batch, segments)
+
+    def _terms(
+        self, name: str, probed: Probed, batch: Batch, segments: Tensor
+    ) -> dict[str, Tensor]:
+        (alone, in_context, edge), terms = probed, {}
         if self._by_clip:
-            peaks = {modality: run_peak(in_context, RUN_RADIUS_FRAMES * rate)}
-            terms[f"{modality} clip"] = clip_loss(peaks, batch.forged)
-        segments = batch.segments[modality] * rate
+            peak = run_peak(in_context, RUN_RADIUS_FRAMES * self.encoder.steps_per_frame)
+            terms[f"{name} clip"] = clip_loss({self.encoder.modality: peak}, batch.forged)
         if batch.untimed:
-            alone, in_context, edge = (x.rows(batch.timed) for x in (alone, in_context, edge))
+            alone, in_context, edge = (x.rows(batch.timed) for x in probed)
             segments = segments[batch.timed]
         return terms | {
-            f"{modality} frame": frame_loss(alone, segments) + frame_loss(in_context, segments),
-            f"{modality} edge": self._edge_weight * edge_loss(edge, segments),
+            f"{name} frame": frame_loss(alone, segments) + frame_loss(in_context, segments),
+            f"{name} edge": self._edge_weight * edge_loss(edge, segments),
         }

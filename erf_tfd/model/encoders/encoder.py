@@ -124,6 +124,9 @@ class Encoder(nn.Module, ABC):
 class TrainedEncoder(Encoder):
     """Trained layers on a frozen backbone, whose output training can cache and use many times."""
 
+    whole_width = 0
+    """So many of its first features learn from wholly forged clips, which the others then skip."""
+
     def __init__(self, settings: Section, backbone: Encoder) -> None:
         if "backbone" in type(settings).model_fields:  # It has pinned its revision by now.
             settings = settings.model_copy(update={"backbone": backbone.settings})

@@ -8,6 +8,7 @@ from erf_tfd.model.encoders.face import FaceEncoder
 from erf_tfd.model.encoders.image_backbone import ImageBackbone
 from erf_tfd.model.encoders.mvit import MViT
 from erf_tfd.model.encoders.speech import SpeechEncoder
+from erf_tfd.model.encoders.speech_views import SpeechViewsEncoder
 from erf_tfd.settings import schema as s
 
 
@@ -21,6 +22,8 @@ def build_encoder(settings: s.VisualSettings | s.AudioSettings) -> TrainedEncode
             return AdaptedEncoder(settings, ImageBackbone(settings.backbone))
         case s.SpeechEncoderSettings():
             return SpeechEncoder(settings)
+        case s.SpeechViewsSettings():
+            return SpeechViewsEncoder(settings)
         case s.AudioViTSettings():
             return AudioViT(settings)
         case s.ByolAEncoderSettings():

@@ -1,4 +1,4 @@
-"""The audio encoder of `base`: adapters for a speech model, transients and the voice's traces."""
+"""The audio encoder `speech`: adapters for a speech model, transients and the voice's traces."""
 
 import torch
 from torch import Tensor, nn
@@ -29,8 +29,8 @@ class SpeechEncoder(TrainedEncoder):
         # Each has its own layers, or the speech model's many values would drown the others.
         third, quarter = self.width // 3, self.width // 4
         self.speech = adapter(n_speech, hidden, third)
-        self.transients = _two_layers(n_sudden, hidden, quarter)
-        self.voice = _two_layers(4 * voice.WIDTH, hidden, self.width - third - quarter)
+        self.transients = two_layers(n_sudden, hidden, quarter)
+        self.voice = two_layers(4 * voice.WIDTH, hidden, self.width - third - quarter)
         self.norm = nn.BatchNorm1d(self.width)
 
     def forward(self, wide: Tensor, present: Tensor) -> Tensor:
@@ -39,12 +39,12 @@ class SpeechEncoder(TrainedEncoder):
         if self.training:
             kept = torch.rand(len(present), 1, 1, device=wide.device) >= WITHOUT_SPEECH_MODEL_SHARE
             heard = heard * kept
-        compared = _compare(Steps(traces.float() * present[..., None], present))
+        compared = compare_traces(Steps(traces.float() * present[..., None], present))
         parts = heard, self.transients(sudden.float()), self.voice(compared)
         return step_by_step(self.norm, torch.cat(parts, dim=-1), present)
 
 
-def _compare(traces: Steps) -> Tensor:
+def compare_traces(traces: Steps) -> Tensor:
     """Each trace; how it differs from the usual, now and over a word; and how rare that is.
 
     A trace says little by itself, as every microphone has its own.
@@ -56,5 +56,5 @@ def _compare(traces: Steps) -> Tensor:
     return torch.cat([traces.values, change, 2 * lasting, 2 * rare], dim=-1)
 
 
-def _two_layers(n_in: int, n_hidden: int, n_out: int) -> nn.Module:
+def two_layers(n_in: int, n_hidden: int, n_out: int) -> nn.Module:
     return nn.Sequential(nn.Linear(n_in, n_hidden), nn.GELU(), nn.Linear(n_hidden, n_out))

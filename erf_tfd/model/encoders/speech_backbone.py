@@ -45,12 +45,14 @@ class SpeechBackbone(SoundBackbone, Pretrained):
             raise UsageError(f"{name} does not give 50 steps a second")
         if settings.n_layers > config["num_hidden_layers"]:
             raise UsageError(f"{name} has only {config['num_hidden_layers']} layers")
+        if settings.n_output_layers > settings.n_layers:
+            raise UsageError("n_output_layers cannot be more than n_layers")
         normalise = _normalises(name, commit) if settings.normalise is None else settings.normalise
         pins = {"repository": name, "revision": revision, "normalise": normalise}
         super().__init__(settings.model_copy(update=pins))
         self.window_frames, self.context_frames = settings.window_frames, settings.context_frames
         self._folder = folder
-        self.width = config["hidden_size"] + transients.WIDTH
+        self.width = settings.n_output_layers * config["hidden_size"] + transients.WIDTH
 
     def load(self) -> nn.Module:
         # Slow to import, and a cached run never needs it.
@@ -82,7 +84,9 @@ class SpeechBackbone(SoundBackbone, Pretrained):
         samples = (samples - samples.mean()) / (samples.std() + 1e-7)
         heard = samples if self.settings.normalise else values.flatten()
         padded = F.pad(heard, (PADDING_SAMPLES, PADDING_SAMPLES))
-        speech = self.pretrained()(padded[None]).last_hidden_state[0]
+        output = self.pretrained()(padded[None], output_hidden_states=True)
+        earlier = output.hidden_states[-self.settings.n_output_layers : -1]
+        speech = torch.cat([*earlier, output.last_hidden_state], dim=-1)[0]
         return torch.cat([speech, transients.measure_transients(samples, STEP_SAMPLES)], dim=-1)
 
 
