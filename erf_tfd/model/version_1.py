@@ -22,6 +22,7 @@ IMPLIED: dict[type[Section], dict[str, Any]] = {
     TrainingSettings: {
         "fitted_signs": {"audio": ["strongest"], "visual": ["strongest"]},
         "fixed_weights": {"length_allowance": ALLOWANCE_WEIGHT},
+        "whole_signs": {},
         "dubbed_share": 0,
         "kept_stream": None,
         "marks_learning_rate": 1e-3,
@@ -59,6 +60,7 @@ IMPLIED: dict[type[Section], dict[str, Any]] = {
         "signs": {
             "least_probability": 1e-5,
             "run_frames": 7,
+            "long_run_frames": 100,
             "scales": {
                 "proposal": {"slope": 2, "bias": 0},
                 "edge": {"slope": 1, "bias": 0},

@@ -229,6 +229,8 @@ class TrainingSettings(Section):
         "visual": ("strongest",),
     }
     """The signs whose weights in a stream's probability are fitted on the validation clips."""
+    whole_signs: dict[Modality, Annotated[tuple[Sign, ...], Field(min_length=1)]] = {}
+    """If a stream has any, its wholly forged clips get a regression of their own on these."""
     fixed_weights: dict[Sign, float] = {"length_allowance": 0.5}
     """Of signs that are not fitted. Short clips cannot show what length does: among genuine ones,
     odds that are twice as high are roughly four times as rare."""

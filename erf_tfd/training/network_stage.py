@@ -19,6 +19,7 @@ JUDGING = {
     "false_alarm_rate",
     "least_threshold",
     "fitted_signs",
+    "whole_signs",
     "fixed_weights",
 }
 
