@@ -1,6 +1,6 @@
 """The model card's figures: accuracy by set, generator and bitrate, and the reliability diagram.
 
-python benchmarks/accuracy.py SETS --out DIR [--model DIR] [--cache DIR]
+python benchmarks/accuracy.py SETS DIR [--model DIR] [--cache DIR]
 
 SETS is a folder of labelled sets, each a data set's root or a folder with a labels.csv. The one
 named `voices` is also scored as Opus, which needs `ffmpeg`. DIR keeps the runs, so a second call
@@ -51,7 +51,9 @@ def describe(name: str, run: Path, root: Path) -> pd.DataFrame:
     own = [labels[Path(file).name] for file in rows.file]
     rows = rows.assign(fake=[label.is_fake for label in own], flagged=rows.verdict == "fake")
     by = "family" if "family" in dict(own[0]) else "generator"
-    figures = pd.Series(evaluate(run, labels_of(root), by=["modality", by]), dtype=float)
+    figures = pd.Series(
+        evaluate(UPath(run), UPath(labels_of(root)), None, by=["modality", by]), dtype=float
+    )
     counts = (
         rows.groupby("fake").flagged.agg(["sum", "size"]).rename({True: "fake", False: "genuine"})
     )
@@ -93,9 +95,7 @@ def draw_reliability(sets: dict[str, pd.DataFrame], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def main(
-    sets: Path, out: Path = typer.Option(), model: Path | None = None, cache: Path | None = None
-) -> None:
+def main(sets: Path, out: Path, model: Path | None = None, cache: Path | None = None) -> None:
     roots = {root.name: root for root in sorted(sets.iterdir()) if root.is_dir()}
     for kilobits in OPUS_KILOBITS if "voices" in roots else ():
         roots[f"voices, Opus at {kilobits} kbit/s"] = as_opus(
