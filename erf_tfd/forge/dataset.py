@@ -26,6 +26,8 @@ from erf_tfd.storage.paths import prepare_folder, write_atomically
 PICTURE_SHARE = 0.45
 HELD_OUT_CLIP_SHARE = 0.08
 """For each of `val` and `test`."""
+RECIPE_KEYS = {"recordings", "seed", "pictures"}, {"genuine", "seed"}
+"""Of `forge.json`, as it is written now and as 0.1.0 wrote it."""
 
 _materials: dict[str, Material] = {}
 """A worker's copy, sent once and not with every clip."""
@@ -78,7 +80,7 @@ def _read_recipe(path: UPath) -> dict[str, object]:
     """Read the recipe of an earlier run. Any other file of that name is refused."""
     with suppress(IsADirectoryError, ValueError):
         recipe = json.loads(path.read_bytes())
-        if isinstance(recipe, dict) and recipe.keys() == {"recordings", "seed", "pictures"}:
+        if isinstance(recipe, dict) and recipe.keys() in RECIPE_KEYS:
             return recipe
     raise foreign_file_error(path)
 
