@@ -40,7 +40,7 @@ detector_in = cache(load_model)
 
 def save_random_model(preset: str, folder: Path) -> None:
     settings = load_preset(preset)
-    if settings.audio.kind == "speech":
+    if settings.audio.kind.startswith("speech"):
         from transformers import Wav2Vec2Config, Wav2Vec2Model
 
         config = Wav2Vec2Config(num_hidden_layers=settings.audio.backbone.n_layers)

@@ -22,7 +22,6 @@ IMPLIED: dict[type[Section], dict[str, Any]] = {
     TrainingSettings: {
         "fitted_signs": {"audio": ["strongest"], "visual": ["strongest"]},
         "fixed_weights": {"length_allowance": ALLOWANCE_WEIGHT},
-        "whole_signs": {},
         "dubbed_share": 0,
         "kept_stream": None,
         "marks_learning_rate": 1e-3,

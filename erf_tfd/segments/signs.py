@@ -31,7 +31,6 @@ def measure_signs(evidence: Evidence, settings: SegmentSettings) -> Signs:
     }
     n_long = min(own.long_run_frames, len(frames))
     signs["long_run"] = float(np.convolve(frames, np.full(n_long, 1 / n_long), "valid").max())
-    signs["rise"] = signs["run"] - float(np.median(frames))
     scaled = [scale.slope * signs[name] + scale.bias for name, scale in own.scales.items()]
     signs["strongest"] = float(np.logaddexp.reduce(scaled))
     return signs

@@ -2,7 +2,6 @@
 
 # ruff: noqa: RUF012 (pydantic copies a default for each instance)
 
-import numpy as np
 from scipy.special import expit
 
 from erf_tfd.core.clock import MODALITIES, Modality
@@ -18,16 +17,9 @@ class Regression(Section):
 
     weights: Signs = {"strongest": 1.0, "length_allowance": 0.5}
     bias: float = 0.0
-    whole: "Regression | None" = None
-    """For a stream that is forged throughout. Either kind will do, so the two odds are added."""
 
     def log_odds(self, signs: Signs) -> float:
-        own = self.bias + sum(weight * signs[name] for name, weight in self.weights.items())
-        return float(np.logaddexp(own, self.whole.log_odds(signs))) if self.whole else own
-
-    def shifted(self, log_odds: float) -> "Regression":
-        whole = self.whole and self.whole.shifted(log_odds)
-        return Regression(weights=self.weights, bias=self.bias + log_odds, whole=whole)
+        return self.bias + sum(weight * signs[name] for name, weight in self.weights.items())
 
 
 class Decision(Section):

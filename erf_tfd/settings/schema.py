@@ -82,7 +82,7 @@ class SpeechBackboneSettings(Section):
     """A model folder pins it: to the hub's commit, or to the digest of a local file."""
     n_layers: PositiveInt
     n_output_layers: PositiveInt = 1
-    """The outputs of so many of the last layers are taken, side by side."""
+    """The outputs of at most so many of the last layers are taken, side by side."""
     window_frames: PositiveInt = 300
     context_frames: NonNegativeInt = 25
     normalise: bool | None = None
@@ -229,8 +229,6 @@ class TrainingSettings(Section):
         "visual": ("strongest",),
     }
     """The signs whose weights in a stream's probability are fitted on the validation clips."""
-    whole_signs: dict[Modality, Annotated[tuple[Sign, ...], Field(min_length=1)]] = {}
-    """If a stream has any, its wholly forged clips get a regression of their own on these."""
     fixed_weights: dict[Sign, float] = {"length_allowance": 0.5}
     """Of signs that are not fitted. Short clips cannot show what length does: among genuine ones,
     odds that are twice as high are roughly four times as rare."""

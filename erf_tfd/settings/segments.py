@@ -14,7 +14,7 @@ from erf_tfd.settings.section import Section, Share
 
 ProposalSource = Literal["head", "boundary"]
 LocalSign = Literal["proposal", "edge", "run"]
-Sign = Literal[LocalSign, "long_run", "rise", "strongest", "length_allowance"]
+Sign = Literal[LocalSign, "long_run", "strongest", "length_allowance"]
 """`signs.py` measures and explains them."""
 
 

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 from sklearn.tree import DecisionTreeClassifier
 
-from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES, Modality, Span
+from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES, Span
 from erf_tfd.datasets.labels import Label
 from erf_tfd.segments import erf
 from erf_tfd.segments.aggregate import Findings
@@ -22,7 +22,6 @@ from erf_tfd.settings.segments import Sign
 WHOLE_SHARE = 0.9
 """A stream is wholly fake when one segment covers this much of it."""
 MOST_FAKE_PROBABILITIES = 200
-FEWEST_OF_KIND = 10
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,13 @@ def fit_decision(
             statistics = [erf.statistics(s.evidence, settings.segments.whole) for s in forged]
             tree = fit_tree(statistics, [stream.wholly_fake for stream in forged])
             trees[modality] = tree or trees[modality]
-        regressions[modality] = _fit_stream(streams, modality, settings) or regressions[modality]
+        fitted = fit_regression(
+            [measure_signs(stream.evidence, settings.segments) for stream in streams],
+            [stream.is_forged for stream in streams],
+            settings.training.fitted_signs[modality],
+            settings.training.fixed_weights,
+        )
+        regressions[modality] = fitted or regressions[modality]
     decision = Decision(regressions=regressions, trees=trees)
     genuine = [
         max(decision.probabilities(m, found.evidence[m], settings.segments)[0] for m in learnt)
@@ -68,32 +73,10 @@ def fit_decision(
     threshold = max(settings.training.least_threshold, needed)
     if kept:  # Its odds move with the threshold's, so that it flags what it did.
         old, new = logit(np.clip([former.threshold, threshold], 1e-12, 1 - 1e-12))
-        regressions[kept] = regressions[kept].shifted(new - old)
+        own = regressions[kept]
+        regressions[kept] = Regression(weights=own.weights, bias=own.bias + new - old)
     decision = Decision(regressions=regressions, trees=trees, threshold=threshold)
     return with_fake_probabilities(decision, findings, labels, settings)
-
-
-def _fit_stream(
-    streams: Sequence[_Stream], modality: Modality, settings: Settings
-) -> Regression | None:
-    """Fit one regression or, given `whole_signs` and enough of both kinds of fake, one for each."""
-    training = settings.training
-    signs = [measure_signs(stream.evidence, settings.segments) for stream in streams]
-    is_fake = np.array([stream.is_forged for stream in streams], bool)
-    is_whole = np.array([stream.wholly_fake for stream in streams], bool)
-
-    def fit(fakes: np.ndarray, names: Sequence[Sign]) -> Regression | None:
-        chosen = np.flatnonzero(fakes | ~is_fake)
-        rows, targets = [signs[index] for index in chosen], is_fake[chosen].tolist()
-        fitted = fit_regression(rows, targets, names, training.fixed_weights)
-        return fitted and fitted.shifted(np.log(fakes.sum() / is_fake.sum()))
-
-    names, is_partial = training.fitted_signs[modality], is_fake & ~is_whole
-    if modality in training.whole_signs and min(is_whole.sum(), is_partial.sum()) >= FEWEST_OF_KIND:
-        partial, whole = fit(is_partial, names), fit(is_whole, training.whole_signs[modality])
-        if partial and whole:
-            return partial.model_copy(update={"whole": whole})
-    return fit(is_fake, (*dict.fromkeys(names + training.whole_signs.get(modality, ())),))
 
 
 def with_fake_probabilities(

@@ -51,9 +51,7 @@ def log_odds_over_threshold(
             scaled = [x.slope * signs[name] + x.bias for name, x in settings.signs.scales.items()]
             signs["strongest"] = torch.stack(scaled).logsumexp(dim=0)
             long_run = run_peak(logits, settings.signs.long_run_frames // 2)
-            usual = frames.values[..., 0].float().masked_fill(~frames.mask, torch.nan)
             signs["long_run"] = long_run.clamp(min=least)
-            signs["rise"] = signs["run"] - usual.nanmedian(1).values.nan_to_num().clamp(min=least)
             estimate = _regress(decision.regressions[modality], signs)
         estimates[modality] = (estimate - threshold).masked_fill(~allowed.any(dim=1), ABSENT)
     return estimates
@@ -63,8 +61,7 @@ def _regress(regression: Regression, signs: Mapping[str, Tensor]) -> Tensor:
     """Compute `Regression.log_odds`, less the allowance for length."""
     weights = regression.weights.items()
     weighted = (w * signs[name] for name, w in weights if name != "length_allowance")
-    own = sum(weighted, 0 * signs["run"] + regression.bias)
-    return own.logaddexp(_regress(regression.whole, signs)) if regression.whole else own
+    return sum(weighted, 0 * signs["run"] + regression.bias)
 
 
 def _inner(mask: Tensor, margin: int) -> Tensor:

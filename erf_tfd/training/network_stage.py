@@ -19,7 +19,6 @@ JUDGING = {
     "false_alarm_rate",
     "least_threshold",
     "fitted_signs",
-    "whole_signs",
     "fixed_weights",
 }
 

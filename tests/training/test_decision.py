@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
+from upath import UPath
 
 from erf_tfd.datasets.labels import Label
-from erf_tfd.model.checkpoint import SHIPPED_MODEL
+from erf_tfd.model.checkpoint import SHIPPED_MODEL, read_model, save_model
 from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.verdict import Decision
@@ -36,10 +37,11 @@ def test_the_threshold_flags_the_chosen_share_of_genuine_clips():
     assert flagged(decision, fakes).mean() == pytest.approx(0.35, abs=0.02)
 
 
-def test_the_shipped_models_floor_reaches_no_other_training(detector):
-    assert detector.model.settings.training.least_threshold == 0.9
+def test_a_models_floor_reaches_no_other_training(detector, tmp_path):
+    floored = read_model(SHIPPED_MODEL, lambda s: s.changed({"training": {"least_threshold": 0.9}}))
+    save_model(floored, UPath(tmp_path))
     clips = [*(clip(0.05) for _ in range(200)), *(clip(0.9, (1, 2)) for _ in range(50))]
-    tuned = start.from_folder(SHIPPED_MODEL, None).settings
+    tuned = start.from_folder(UPath(tmp_path), None).settings
     asked = SETTINGS.changed({"training": {"least_threshold": 0.8}})
     for settings, threshold in ((SETTINGS, 0.5), (tuned, 0.5), (asked, 0.8)):
         decision = fit_decision(*zip(*clips, strict=True), settings, detector.model.decision)

@@ -2,7 +2,6 @@
 
 from typing import get_args
 
-import pytest
 import torch
 
 from erf_tfd.model.checkpoint import new_model
@@ -13,7 +12,7 @@ from erf_tfd.training.log_odds import log_odds_over_threshold
 from tests.training.clips import tiny_settings
 
 
-def test_every_sign_counts_in_the_regression_for_whole_fakes_too(tmp_path):
+def test_every_sign_counts(tmp_path):
     model = new_model(tiny_settings(tmp_path, '[segments]\nerf = "tree"'))
     shape = (1, 50 * model.audio.steps_per_frame, model.audio.width)
     values = torch.randn(shape, generator=torch.Generator().manual_seed(0))
@@ -25,6 +24,4 @@ def test_every_sign_counts_in_the_regression_for_whole_fakes_too(tmp_path):
         return found["audio"].item()
 
     for sign in set(get_args(Sign)) - {"length_allowance"}:
-        alone = estimate(whole := Regression(weights={sign: 1}))
-        assert alone != 0
-        assert estimate(Regression(weights={}, bias=-99, whole=whole)) == pytest.approx(alone)
+        assert estimate(Regression(weights={sign: 1})) != estimate(Regression(weights={}))

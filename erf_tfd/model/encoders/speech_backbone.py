@@ -45,14 +45,13 @@ class SpeechBackbone(SoundBackbone, Pretrained):
             raise UsageError(f"{name} does not give 50 steps a second")
         if settings.n_layers > config["num_hidden_layers"]:
             raise UsageError(f"{name} has only {config['num_hidden_layers']} layers")
-        if settings.n_output_layers > settings.n_layers:
-            raise UsageError("n_output_layers cannot be more than n_layers")
         normalise = _normalises(name, commit) if settings.normalise is None else settings.normalise
         pins = {"repository": name, "revision": revision, "normalise": normalise}
         super().__init__(settings.model_copy(update=pins))
         self.window_frames, self.context_frames = settings.window_frames, settings.context_frames
         self._folder = folder
-        self.width = settings.n_output_layers * config["hidden_size"] + transients.WIDTH
+        self._n_outputs = min(settings.n_output_layers, settings.n_layers)
+        self.width = self._n_outputs * config["hidden_size"] + transients.WIDTH
 
     def load(self) -> nn.Module:
         # Slow to import, and a cached run never needs it.
@@ -85,7 +84,7 @@ class SpeechBackbone(SoundBackbone, Pretrained):
         heard = samples if self.settings.normalise else values.flatten()
         padded = F.pad(heard, (PADDING_SAMPLES, PADDING_SAMPLES))
         output = self.pretrained()(padded[None], output_hidden_states=True)
-        earlier = output.hidden_states[-self.settings.n_output_layers : -1]
+        earlier = output.hidden_states[-self._n_outputs : -1]
         speech = torch.cat([*earlier, output.last_hidden_state], dim=-1)[0]
         return torch.cat([speech, transients.measure_transients(samples, STEP_SAMPLES)], dim=-1)
 
