@@ -59,7 +59,6 @@ IMPLIED: dict[type[Section], dict[str, Any]] = {
         "signs": {
             "least_probability": 1e-5,
             "run_frames": 7,
-            "long_run_frames": 100,
             "scales": {
                 "proposal": {"slope": 2, "bias": 0},
                 "edge": {"slope": 1, "bias": 0},

@@ -29,8 +29,6 @@ def measure_signs(evidence: Evidence, settings: SegmentSettings) -> Signs:
         "run": float(uniform_filter1d(frames, own.run_frames, mode="nearest").max()),
         "length_allowance": -float(np.log(_n_chances(evidence, settings))),
     }
-    n_long = min(own.long_run_frames, len(frames))
-    signs["long_run"] = float(np.convolve(frames, np.full(n_long, 1 / n_long), "valid").max())
     scaled = [scale.slope * signs[name] + scale.bias for name, scale in own.scales.items()]
     signs["strongest"] = float(np.logaddexp.reduce(scaled))
     return signs

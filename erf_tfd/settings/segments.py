@@ -14,7 +14,7 @@ from erf_tfd.settings.section import Section, Share
 
 ProposalSource = Literal["head", "boundary"]
 LocalSign = Literal["proposal", "edge", "run"]
-Sign = Literal[LocalSign, "long_run", "strongest", "length_allowance"]
+Sign = Literal[LocalSign, "strongest", "length_allowance"]
 """`signs.py` measures and explains them."""
 
 
@@ -73,7 +73,6 @@ class SignSettings(Section):
     least_probability: Annotated[float, Field(gt=0, lt=0.5)] = 1e-5
     """Probabilities are kept this far from 0 and 1, so that their logits are finite."""
     run_frames: PositiveInt = 7
-    long_run_frames: PositiveInt = 100
     scales: Annotated[dict[LocalSign, Scale], Field(min_length=1)] = {
         "proposal": Scale(slope=2, bias=0),
         "edge": Scale(slope=1, bias=0),

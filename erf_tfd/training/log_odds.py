@@ -11,7 +11,7 @@ from erf_tfd.core.clock import Modality
 from erf_tfd.model.losses import ABSENT, peak, run_peak
 from erf_tfd.model.network import Network
 from erf_tfd.model.steps import Steps
-from erf_tfd.segments.verdict import Decision, Regression
+from erf_tfd.segments.verdict import Decision
 from erf_tfd.settings.segments import SegmentSettings
 
 
@@ -35,8 +35,9 @@ def log_odds_over_threshold(
         allowed = frames.mask & within[modality] if within else frames.mask
         rate = network.branches[modality].steps_per_frame
         steps = allowed.repeat_interleave(rate, dim=1)
-        logits = Steps(frames.values * allowed[..., None], allowed)
-        run = run_peak(logits, settings.signs.run_frames // 2)
+        run = run_peak(
+            Steps(frames.values * allowed[..., None], allowed), settings.signs.run_frames // 2
+        )
         signs = {"run": run, "proposal": run, "edge": torch.full_like(run, ABSENT)}
         if own := points.get(modality):
             under = steps[:, own.centres.long().clamp(max=steps.shape[1] - 1)]
@@ -50,18 +51,11 @@ def log_odds_over_threshold(
             signs = {name: sign.clamp(min=least) for name, sign in signs.items()}
             scaled = [x.slope * signs[name] + x.bias for name, x in settings.signs.scales.items()]
             signs["strongest"] = torch.stack(scaled).logsumexp(dim=0)
-            long_run = run_peak(logits, settings.signs.long_run_frames // 2)
-            signs["long_run"] = long_run.clamp(min=least)
-            estimate = _regress(decision.regressions[modality], signs)
+            regression = decision.regressions[modality]
+            weighted = (w * signs[name] for name, w in regression.weights.items() if name in signs)
+            estimate = sum(weighted, 0 * run + regression.bias)
         estimates[modality] = (estimate - threshold).masked_fill(~allowed.any(dim=1), ABSENT)
     return estimates
-
-
-def _regress(regression: Regression, signs: Mapping[str, Tensor]) -> Tensor:
-    """Compute `Regression.log_odds`, less the allowance for length."""
-    weights = regression.weights.items()
-    weighted = (w * signs[name] for name, w in weights if name != "length_allowance")
-    return sum(weighted, 0 * signs["run"] + regression.bias)
 
 
 def _inner(mask: Tensor, margin: int) -> Tensor:

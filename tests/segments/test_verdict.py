@@ -3,7 +3,6 @@ import pytest
 
 from erf_tfd.segments.erf import Tree
 from erf_tfd.segments.evidence import Evidence
-from erf_tfd.segments.signs import measure_signs
 from erf_tfd.segments.verdict import Decision, Regression
 from erf_tfd.settings.schema import load_preset
 
@@ -67,12 +66,3 @@ def test_erfs_tree_accuses_no_video_by_itself():
         )
         < 0.05
     )
-
-
-def test_a_long_run_is_the_best_four_seconds_or_all_of_a_shorter_stream():
-    def long_run(logits):
-        evidence = Evidence(1 / (1 + np.exp(-np.array(logits, float))), np.array([[0.5, 1, 2]]))
-        return measure_signs(evidence, SETTINGS)["long_run"]
-
-    assert long_run([-3] * 500 + [2] * 100 + [-3] * 500) == pytest.approx(2)
-    assert long_run([-3] * 25 + [5] * 25) == pytest.approx(1)
