@@ -48,7 +48,7 @@ def describe(name: str, run: Path, root: Path) -> pd.DataFrame:
     splits = find_splits(UPath(labels_of(root)))
     labels = {Path(label.file).name: label for split in splits for label in split.labels()}
     rows = pd.read_parquet(run / "results.parquet").dropna(subset="fake_probability")
-    own = [labels[Path(file).name] for file in rows.file]
+    own = [labels[Path(file).name] for file in rows["video"]]
     rows = rows.assign(fake=[label.is_fake for label in own], flagged=rows.verdict == "fake")
     by = "family" if "family" in dict(own[0]) else "generator"
     figures = pd.Series(

@@ -32,6 +32,11 @@ def test_the_samples_forgeries_are_found(detector, sample):
     assert forged.frame_scores.fused[115:130].min() > 0.5
 
 
+@pytest.mark.parametrize("name", ["synthetic-voice-note.opus", "phone-call.wav"])
+def test_forged_speech_is_flagged_at_a_low_bitrate(detector, data, name):
+    assert detector.score(data / "cases" / name).verdict == "fake"
+
+
 def test_segments_are_found_late_in_a_long_video_and_across_its_windows(detector, tmp_path):
     # 35 s is two windows, which meet at 17.5 s.
     planted = {"audio": [(29.9, 30.7)], "visual": [(16.8, 18.2)]}

@@ -80,8 +80,8 @@ def test_each_track_and_channel_is_judged_as_it_is_alone(tmp_path, voices, flagg
 
 def test_a_forged_second_track_is_found(data, detector):
     result = detector.score(data / "cases/two-tracks.mp4")
-    best = max(result.segments + result.candidates, key=lambda segment: segment.score)
-    assert (best.modality, best.track) == ("audio", 2)
+    [best] = result.segments
+    assert (result.verdict, best.modality, best.track) == ("fake", "audio", 2)
     assert (best.start_seconds, best.end_seconds) == pytest.approx((1.9, 2.7), abs=0.15)
 
 
