@@ -34,11 +34,12 @@ def read_results(out):
     return pd.read_parquet(f"{out}/results.parquet").set_index("video")
 
 
-def assert_previews(out):
-    """The report has every video's timeline, and a thumbnail. It has a preview clip too."""
+def assert_previews(out, n_duplicates=0):
+    """The report has every video's timeline, a thumbnail of all but duplicates, and a clip."""
     [block] = re.findall(rb'id="details-0">([^<]*)', (out / "report.html").read_bytes())
     details = json.loads(gzip.decompress(base64.b64decode(block)))
-    assert details and all(any(d["timeline"]) and any(d["thumbnails"]) for d in details)
+    assert details and all(any(d["timeline"]) for d in details)
+    assert sum(not any(d["thumbnails"] or ()) for d in details) == n_duplicates
     assert any(any(d["previews"]) for d in details)
 
 

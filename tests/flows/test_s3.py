@@ -57,7 +57,7 @@ def test_a_run_wholly_on_s3_outlasts_a_restart(
     assert (summary.counts.extracted, summary.n_unchanged) == (0, 25)
     exported = {path.name for path in (bucket / "out/flagged").iterdir() if "new #1" in path.name}
     assert {name[-4:] for name in exported} == {".vtt", ".wav"}
-    assert_previews(locate(places["out"]))
+    assert_previews(locate(places["out"]), n_duplicates=2)
     done = run("cache", "prune", places["cache"], "--yes")
     assert done.stdout.count("rows are orphans") == 2
     stored = prefect_api.post("/flow_runs/filter").text + prefect_api.post("/logs/filter").text
