@@ -31,7 +31,8 @@ def excerpt(model, n_frames, modalities=("audio", "visual")):
     for modality in modalities:
         encoder = model.encoders[modality]
         values = rng.normal(size=(n_frames * encoder.steps_per_frame, encoder.width))
-        video[modality] = Features(values.astype("f2"), rng.random(n_frames) > 0.1, n_frames / 25)
+        present = np.append(True, rng.random(n_frames - 1) > 0.1)
+        video[modality] = Features(values.astype("f2"), present, n_frames / 25)
     return Excerpt(video, range(n_frames))
 
 
