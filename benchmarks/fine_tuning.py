@@ -4,9 +4,10 @@ python benchmarks/fine_tuning.py SETS --cache DIR [--model DIR] [--teach NAME]..
 
 SETS is a folder of labelled sets, each a data set's root or a folder with a labels.csv. One set's
 speakers are split in two, each part with half of the model's mistakes. One part's mistakes are
-marked, with no times, and the model is fine-tuned on them at its default settings. It is then
-measured on the other part, and on every other set. Where the labels name no speaker, each clip
-counts as its own. The seconds leave out the extraction, which scoring has cached by then.
+marked, with no times and with as many genuine clips as forged ones, and the model is fine-tuned on
+them at its default settings. It is then measured on the other part, and on every other set. Where
+the labels name no speaker, each clip counts as its own. The seconds leave out the extraction, which
+scoring has cached by then.
 """
 
 import tempfile
@@ -113,7 +114,11 @@ def main(
         if (marked := reviewed[reviewed.wrong]).empty:
             print(f"\n{name}: there is no mistake to mark")
             continue
-        files, tuned = set(marked.file), load()
+        n_lacking = max(0, 2 * marked.fake.sum() - len(marked))
+        cleared = reviewed[~reviewed.fake & ~reviewed.wrong].head(n_lacking)
+        if len(cleared) < n_lacking:  # Too few genuine clips to go beside all of the misses.
+            marked = marked.drop(marked[marked.fake].index[: n_lacking - len(cleared)])
+        files, tuned = {*marked.file, *cleared.file}, load()
         marks = Examples(as_mark(clip) for clip in labelled[name] if clip.label.file in files)
         seconds = fine_tune(tuned, marks, UPath(cache))
         after = score(tuned, labelled, UPath(cache))

@@ -39,6 +39,8 @@ BATCH_SIZE = 6
 LEAST_STEPS_PER_EPOCH = 12
 GENUINE_MARGIN, FORGED_MARGIN = 0.5, 1.5
 """In log odds, past the threshold. They differ because the estimate errs on the high side."""
+FORGED_ANCHOR_FACTOR = 30
+"""Missed forgeries are most easily learnt by accusing everything, so they are held harder."""
 SLACK_FRAMES = 3
 """Around a marked segment, so that its edges are inside."""
 MIRROR_SHARES = (0.75, 2.25)
@@ -55,6 +57,12 @@ class MarksStage(TrainingStage):
         self, model: Model, examples: Examples, reader: Reader, validation: Validation
     ) -> None:
         super().__init__()
+        n_forged = sum(example.label.is_fake for example in examples)
+        if (n_lacking := 2 * n_forged - len(examples)) > 0:
+            raise UsageError(
+                f"{n_forged} of the {len(examples)} marks are forged, and the model would learn to "
+                f"flag genuine videos like them: mark {n_lacking} more as genuine, flagged or not"
+            )
         settings = model.settings.training
         # They were the starting weights' scores, and `calibrate` would report them as these ones'.
         model.decision = model.decision.model_copy(update={"fake_probabilities": ()})
@@ -66,7 +74,7 @@ class MarksStage(TrainingStage):
         self._first_log_odds = partial(estimate, deepcopy(self.network).requires_grad_(False))
         for name, parameter in self.network.named_parameters():
             parameter.requires_grad_(parameter.requires_grad and name.endswith(LEARNING_WEIGHTS))
-        self._anchor_weight = settings.anchor_weight
+        self._anchor_weight = settings.anchor_weight * (FORGED_ANCHOR_FACTOR if n_forged else 1)
         # The epochs run as one. An early one would win, by a drift that later ones take back.
         self.n_epochs, self.learning_rate = 1, settings.marks_learning_rate
 

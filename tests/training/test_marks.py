@@ -76,7 +76,11 @@ def test_false_alarms_alone_are_corrected_and_the_decision_stays(clips, tmp_path
 @pytest.mark.parametrize("cells", ["any,,", "audio,0.2,0.8"])
 def test_a_missed_forgery_is_learnt(clips, tmp_path, cells):
     start_with_threshold(tmp_path, clips, 0.3)
-    fine_tune(tmp_path, "tuned", f"{clips}/tone0.mp4,{cells}", marks_learning_rate=0.01, epochs=2)
+    marks = f"{clips}/tone0.mp4,{cells}"
+    with pytest.raises(UsageError, match="mark 1 more as genuine"):
+        fine_tune(tmp_path, "one-sided", marks)
+    marks += f"\n{clips}/noise0.mp4,,,"
+    fine_tune(tmp_path, "tuned", marks, marks_learning_rate=0.01, epochs=2, anchor_weight=0.03)
     before, after = (log_odds(tmp_path / x, [clips / "tone1.mp4"]) for x in ("first", "tuned"))
     assert before < 0 < after
 
