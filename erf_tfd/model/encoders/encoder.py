@@ -2,13 +2,14 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from erf_tfd.core.clock import FRAME_RATE_HZ, Modality
 from erf_tfd.core.features import Features
@@ -53,6 +54,15 @@ class Encoder(nn.Module, ABC):
     @abstractmethod
     def encode(self, values: Tensor, present: Tensor) -> Tensor:
         """One window's block to [steps, width]."""
+
+    def encode_batch(self, values: Tensor, present: Tensor, lengths: Sequence[int]) -> Tensor:
+        """Windows [clips, frames, ...], padded after their `lengths`, to [clips, steps, width].
+
+        Each gets what `encode` gives it, and then any finite values. Padding is never `present`.
+        """
+        n_steps = present.shape[1] * self.steps_per_frame
+        found = [self.encode(values[row, :n], present[row, :n]) for row, n in enumerate(lengths)]
+        return torch.stack([F.pad(steps, (0, 0, 0, n_steps - len(steps))) for steps in found])
 
     def evidence(self, window: Block) -> np.ndarray:
         """The frames that there is anything to judge in."""
@@ -146,8 +156,10 @@ class TrainedEncoder(Encoder):
         return self.backbone.open(source)
 
     def encode(self, values: Tensor, present: Tensor) -> Tensor:
-        steps = present.repeat_interleave(self.steps_per_frame)
-        return self(values.flatten(0, 1)[None], steps[None])[0]
+        return self.encode_batch(values[None], present[None], [len(present)])[0]
+
+    def encode_batch(self, values: Tensor, present: Tensor, lengths: Sequence[int]) -> Tensor:
+        return self(values.flatten(1, 2), present.repeat_interleave(self.steps_per_frame, dim=1))
 
     def transform(self, decoded: Iterable[Block], stopwatch: Stopwatch) -> Iterator[Block]:
         return self._in_windows(self.backbone.transform(decoded, stopwatch), stopwatch)
@@ -174,6 +186,12 @@ def digest(description: str, weights: Mapping[str, Tensor]) -> str:
     for name, tensor in sorted(weights.items()):
         found.update(name.encode() + tensor.cpu().numpy().tobytes())
     return found.hexdigest()
+
+
+def mask_of(lengths: Sequence[int], n_padded: int, device: torch.device) -> Tensor:
+    """Mark what is no padding, as [clips, n_padded], without waiting for a GPU."""
+    ends = torch.tensor(lengths).to(device, non_blocking=True)
+    return torch.arange(n_padded, device=device) < ends[:, None]
 
 
 def at_present_steps(values: Tensor, present: Tensor) -> Tensor:
