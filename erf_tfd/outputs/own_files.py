@@ -7,7 +7,7 @@ from upath import UPath
 
 from erf_tfd.feature_cache import memo, pruning
 from erf_tfd.outputs import exports, folder, journal
-from erf_tfd.storage.locking import LOCK_FILE
+from erf_tfd.storage.locking import LEASE_FOLDER, LOCK_FILE
 
 
 def own_files(out: UPath | None, cache: UPath | None) -> Callable[[str], bool]:
@@ -16,6 +16,7 @@ def own_files(out: UPath | None, cache: UPath | None) -> Callable[[str], bool]:
     patterns = []
     if out:
         names = "|".join(map(re.escape, (*folder.FILES, LOCK_FILE, folder.STAGING)))
+        names += rf"|{re.escape(LEASE_FOLDER)}(/\d+)?"
         exported = f"{exports.FOLDER}/.*{exports.OWN_ENDING.pattern}"
         patterns.append(f"{_below(out)}({names}|{journal.FOLDER}{stored}|{exported})")
     if cache:

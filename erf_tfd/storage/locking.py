@@ -10,9 +10,10 @@ from filelock import FileLock, Timeout
 from upath import UPath
 
 from erf_tfd.errors import ErfTfdError, UsageError
-from erf_tfd.storage.paths import STORAGE_ERRORS, is_local, remove, writing
+from erf_tfd.storage.paths import STORAGE_ERRORS, is_local, list_folder, remove, writing
 
-LOCK_FILE = ".erf-tfd.lock"
+LOCK_FILE, LEASE_FOLDER = ".erf-tfd.lock", ".erf-tfd-lease"
+RELEASED = b"released"
 RENEWAL_SECONDS = 3.0
 N_MISSED_RENEWALS = 7
 """After these, a lease is taken for a killed run's."""
@@ -21,7 +22,7 @@ N_MISSED_RENEWALS = 7
 @contextmanager
 def lock_folder(folder: UPath) -> Iterator[Callable[[], None]]:
     """Hold the folder, or refuse. The function that it gives raises if the lock was lost since."""
-    path = folder / LOCK_FILE
+    path = folder / (LOCK_FILE if is_local(folder) else LEASE_FOLDER)
     lock = FileLock(str(path), blocking=False) if is_local(folder) else _Lease(path)
     with writing(path):
         try:
@@ -37,57 +38,77 @@ def lock_folder(folder: UPath) -> Iterator[Callable[[], None]]:
 
 
 class _Lease:
-    """A lock for a bucket: an object that only one run can create, and that it rewrites.
+    """A lock for a bucket: a numbered object that only one run can create, and that it rewrites.
 
-    Others watch it for a change, so that no two machines' clocks need agree.
+    Others watch it for a change, so that no two machines' clocks need agree. The highest number
+    counts, and taking or releasing the lock creates the next. No name is used twice, because a
+    server may carry out a request long after it timed out, when the next run has the lock.
     """
 
-    def __init__(self, path: UPath) -> None:
-        self._path, self._owner, self._ended = path, uuid4().hex.encode(), Event()
+    def __init__(self, folder: UPath) -> None:
+        self._folder, self._owner, self._ended = folder, uuid4().hex.encode(), Event()
+        self._number = 0
         self._renewing = Thread(target=self._renew, daemon=True)
 
     def acquire(self) -> None:
-        first = self._read()
-        for _ in range(N_MISSED_RENEWALS if first is not None else 0):
-            time.sleep(RENEWAL_SECONDS)
-            if (now := self._read()) is None:
-                break
-            if now != first:
-                raise FileExistsError
-        else:
-            if first is not None:
-                remove(self._path)
-        with suppress(FileExistsError):  # A request that was sent twice finds its own object.
-            self._write("create")
-        if not self._is_held():
+        last = max(self._numbers(), default=0)
+        if (first := self._read(last)) not in (None, RELEASED):
+            for _ in range(N_MISSED_RENEWALS):
+                time.sleep(RENEWAL_SECONDS)
+                if (newest := max(self._numbers(), default=last)) != last:
+                    if self._read(last := newest) != RELEASED:
+                        raise FileExistsError
+                    break
+                if self._read(last) not in (None, first):
+                    raise FileExistsError
+        self._create(last + 1, self._owner)
+        if self._is_lost():
             raise FileExistsError
+        self._remove_earlier()
         self._renewing.start()
 
     def confirm(self) -> None:
-        with writing(self._path):
-            if not self._is_held():
-                raise ErfTfdError(f"another run took over {self._path.parent} while this stalled")
+        with writing(self._folder):
+            if self._is_lost():
+                raise ErfTfdError(f"another run took over {self._folder.parent} while this stalled")
 
     def release(self) -> None:
         self._ended.set()
         self._renewing.join()
         with suppress(*STORAGE_ERRORS):
-            if self._is_held():
-                remove(self._path)
+            if not self._is_lost():
+                self._create(self._number + 1, RELEASED)
+                self._remove_earlier()
 
     def _renew(self) -> None:
         while not self._ended.wait(RENEWAL_SECONDS):
             with suppress(*STORAGE_ERRORS):
-                if self._is_held():
-                    self._write("overwrite")
+                if not self._is_lost():
+                    self._write(self._owner + uuid4().bytes, "overwrite")
 
-    def _is_held(self) -> bool:
-        return (self._read() or b"").startswith(self._owner)
+    def _is_lost(self) -> bool:
+        """Look for another run's object. That this run's own is missing shows nothing."""
+        if not (self._read(self._number) or self._owner).startswith(self._owner):
+            return True
+        return any(number > self._number for number in self._numbers())
 
-    def _read(self) -> bytes | None:
+    def _numbers(self) -> list[int]:
+        return [int(path.name) for path in list_folder(self._folder, "*") if path.name.isdecimal()]
+
+    def _read(self, number: int) -> bytes | None:
         with suppress(FileNotFoundError):
-            return self._path.fs.cat_file(self._path.path)
+            return self._folder.fs.cat_file(f"{self._folder.path}/{number}")
         return None
 
-    def _write(self, mode: str) -> None:
-        self._path.fs.pipe_file(self._path.path, self._owner + uuid4().bytes, mode=mode)
+    def _create(self, number: int, content: bytes) -> None:
+        self._number = number
+        with suppress(FileExistsError):  # A request that was sent twice finds its own object.
+            self._write(content, "create")
+
+    def _write(self, content: bytes, mode: str) -> None:
+        self._folder.fs.pipe_file(f"{self._folder.path}/{self._number}", content, mode=mode)
+
+    def _remove_earlier(self) -> None:
+        for number in self._numbers():
+            if number < self._number:
+                remove(self._folder / str(number))

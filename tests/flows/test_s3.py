@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from types import SimpleNamespace
 
 import pytest
 import s3fs
@@ -14,7 +15,7 @@ from erf_tfd import ErfTfdError, UsageError
 from erf_tfd.datasets.listing import list_videos
 from erf_tfd.storage import locking
 from erf_tfd.storage.inventory import Inventory
-from erf_tfd.storage.paths import locate, locate_existing, without_credentials
+from erf_tfd.storage.paths import list_folder, locate, locate_existing, without_credentials
 from tests.commands import run
 from tests.flows.runs import assert_previews, assert_same_results, read_run
 from tests.servers import KEY, SECRET, s3_server, use_s3_at, wait_for
@@ -65,14 +66,19 @@ def test_a_run_wholly_on_s3_outlasts_a_restart(
 
 
 def test_a_second_run_is_refused_and_a_killed_ones_lease_lapses(server, monkeypatch):
-    monkeypatch.setattr(locking, "RENEWAL_SECONDS", 0.3)
-    folder = locate("s3://bucket/locked [1]")
-    (folder / locking.LOCK_FILE).write_bytes(b"of a killed run")
+    def wait_for_a_renewal(seconds):
+        before = (leases / "2").read_bytes()
+        wait_for(lambda: (leases / "2").read_bytes() != before)
+
+    monkeypatch.setattr(locking, "RENEWAL_SECONDS", 0.05)
+    leases = (folder := locate("s3://bucket/locked [1]")) / locking.LEASE_FOLDER
+    (leases / "1").write_bytes(b"of a killed run")
     with locking.lock_folder(folder) as confirm:
+        monkeypatch.setattr(locking, "time", SimpleNamespace(sleep=wait_for_a_renewal))
         with pytest.raises(UsageError, match="another run"), locking.lock_folder(folder):
             pass
         confirm()
-    assert not (folder / locking.LOCK_FILE).exists()
+    assert [path.read_bytes() for path in list_folder(leases, "*")] == [locking.RELEASED]
 
 
 def test_a_listing_of_over_a_thousand_keys_is_whole(server):

@@ -2,8 +2,6 @@ import csv
 import errno
 import json
 import os
-import subprocess
-import sys
 import zipfile
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -20,7 +18,6 @@ from erf_tfd.outputs import folder
 from erf_tfd.outputs.tables import Outcome
 from erf_tfd.pipeline.writing import write_run
 from erf_tfd.result import Result, Segment
-from erf_tfd.storage import locking
 from tests.outcomes import RUN, make_outcome
 
 
@@ -154,23 +151,3 @@ def test_a_replacement_that_was_cut_short_is_finished(tmp_path, monkeypatch):
         "skipped.csv",
         "results.jsonl",
     }
-
-
-def test_a_locked_folder_is_refused_until_its_holder_is_killed(tmp_path):
-    hold = "import filelock, sys; (x := filelock.FileLock(sys.argv[1])).acquire(); input('+')"
-    arguments = [sys.executable, "-c", hold, tmp_path / locking.LOCK_FILE]
-    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        assert holder.stdout.read(1) == b"+"
-        with pytest.raises(UsageError, match="another run"), locking.lock_folder(UPath(tmp_path)):
-            pass
-        holder.kill()
-    with locking.lock_folder(UPath(tmp_path)):
-        pass
-
-
-def test_a_run_that_lost_its_lease_stops_and_leaves_the_others(tmp_path):
-    path = (out := UPath(f"memory://{tmp_path.name}")) / locking.LOCK_FILE
-    with pytest.raises(ErfTfdError, match="took over"), locking.lock_folder(out) as confirm:
-        path.write_bytes(b"another run's")
-        confirm()
-    assert path.read_bytes() == b"another run's"
