@@ -1,5 +1,6 @@
 """The visual encoder's frozen part: each block's colour, detail and motion, and a grey picture."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import torch
@@ -13,7 +14,7 @@ BLOCK = 4
 N_MAPS, N_COLOURS = 6, 3
 """Brightness, blueness and redness; the log energy of fine detail, coarser detail and motion."""
 LUMA = (0.299, 0.587, 0.114)
-N_FRAMES_AT_ONCE = {"cpu": 4, "cuda": 512}
+N_FRAMES_AT_ONCE = {"cpu": 4, "cuda": 2048}
 """Full frames are large, and only a few stay in a processor's cache."""
 
 
@@ -28,11 +29,16 @@ class FaceMaps(PictureBackbone):
     @property
     def window_frames(self) -> int:  # type: ignore[override]
         """The frames to encode at once. It changes no value, but each window makes a GPU wait."""
-        return max(48, N_FRAMES_AT_ONCE[self.device.type])
+        return 48 if self.device.type == "cpu" else 512
 
     def encode(self, values: Tensor, present: Tensor) -> Tensor:
         with torch.autocast(values.device.type, enabled=False):  # bf16 cannot hold one grey level.
             return torch.cat([x.flatten(1) for x in measure(values, present)], dim=1)
+
+    def encode_batch(self, values: Tensor, present: Tensor, lengths: Sequence[int]) -> Tensor:
+        """Encode the clips as one, with a gap after each."""
+        frames, known = F.pad(values, (0, 0, 0, 0, 0, 0, 0, 1)), F.pad(present, (0, 1))
+        return self.encode(frames.flatten(0, 1), known.flatten()).unflatten(0, known.shape)[:, :-1]
 
     def split(self, wide: Tensor) -> tuple[Tensor, Tensor]:
         """Undo `encode`'s joining."""

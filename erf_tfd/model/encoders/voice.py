@@ -32,15 +32,16 @@ WIDTH = (
 
 
 def measure_voice(samples: Tensor, step_samples: int) -> Tensor:
-    """[steps, WIDTH], each near unit size, from samples of unit variance."""
+    """[..., steps, WIDTH], each near unit size, from samples of unit variance."""
     window = torch.hann_window(WINDOW_SAMPLES, device=samples.device)
     padded = F.pad(samples, ((WINDOW_SAMPLES - step_samples) // 2,) * 2)
     with torch.autocast(samples.device.type, enabled=False):
-        spectrum = torch.fft.rfft(padded.unfold(0, WINDOW_SAMPLES, step_samples) * window, N_FFT)
+        steps = padded.unfold(-1, WINDOW_SAMPLES, step_samples) * window
+        spectrum = torch.fft.rfft(steps.flatten(0, -2), N_FFT)
         power = power_of(spectrum) + 1e-7
         envelope = envelope_of(power)
         parts = _levels(power), _harmonics(power / envelope), _pulses(spectrum, envelope, window)
-    return torch.cat(parts, dim=1)
+    return torch.cat(parts, dim=1).unflatten(0, steps.shape[:-1])
 
 
 def power_of(values: Tensor) -> Tensor:
@@ -48,8 +49,8 @@ def power_of(values: Tensor) -> Tensor:
 
 
 def envelope_of(power: Tensor) -> Tensor:
-    """[steps, bins], smoothed over 270 Hz, which hides the harmonics."""
-    return F.pad(power, (8, 8), "reflect").unfold(1, 17, 1).mean(dim=2)
+    """[..., steps, bins], smoothed over 270 Hz, which hides the harmonics."""
+    return F.pad(power, (8, 8), "reflect").unfold(-1, 17, 1).mean(dim=-1)
 
 
 def _levels(power: Tensor) -> Tensor:
