@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 from contextlib import ExitStack
 
@@ -8,10 +9,15 @@ from distributed import Client
 from erf_tfd import UsageError
 from tests.commands import command
 from tests.flows.runs import assert_previews, assert_same_results, read_run
-from tests.servers import free_port, running, wait_for
+from tests.servers import free_port, running
 
 LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 COUNT_LOADS = "__import__('erf_tfd.tasks.worker', fromlist='*').load_once.cache_info().misses"
+DIE_IN_THE_FIRST_SHARD = """
+import os, signal
+from erf_tfd.outputs.journal import Journal
+Journal.add = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+"""
 
 
 def test_a_cluster_that_loses_a_worker_gives_a_local_runs_results(
@@ -35,10 +41,10 @@ def test_a_cluster_that_loses_a_worker_gives_a_local_runs_results(
 
         out = tmp_path / "out"
         scoring = command("score", many, "--out", out, "--model", model, "--dask", address)
+        client.run(exec, DIE_IN_THE_FIRST_SHARD, {}, workers=[name])
         with running(scoring) as process:
-            wait_for(lambda: client.processing()[name] and list(out.glob("cache/*/*.parquet")))
-            doomed.kill()
             assert process.wait(300) == 0
+        assert doomed.poll() == -signal.SIGKILL
         assert list(client.run(eval, COUNT_LOADS).values()) == [1]
     assert read_run(out)["device"] == "dask"
     assert_same_results(out, unbroken)

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import signal
 import subprocess
 import sys
 import weakref
@@ -41,6 +42,14 @@ def test_a_native_crash_costs_one_call():
     with pytest.raises(DecoderProcessError, match="crashed with status -11"):
         call_in_subprocess(ctypes.string_at, 0)
     assert call_in_subprocess(os.getpid) != os.getpid()
+
+
+def test_a_hang_costs_one_call(monkeypatch):
+    hung = call_in_subprocess(os.getpid)
+    with monkeypatch.context() as patch, pytest.raises(DecoderProcessError, match="decoder hung"):
+        patch.setattr("erf_tfd.media.isolation.STALL_SECONDS", 0.2)
+        call_in_subprocess(signal.pause)
+    assert call_in_subprocess(os.getpid) != hung
 
 
 def test_a_process_serves_again_after_a_stream_that_was_left_unread():

@@ -12,6 +12,7 @@ from erf_tfd.media.source import Source
 from erf_tfd.runtime import progress
 from erf_tfd.storage.paths import Stamp
 from erf_tfd.tasks.media_progress import MediaProgress, Report
+from tests.servers import wait_for
 
 
 def source(name, n_bytes):
@@ -36,6 +37,14 @@ def test_progress_moves_within_one_long_file(flows, model, tmp_path, monkeypatch
     soundfile.write(tmp_path / "long.wav", noise, 16_000)
     monkeypatch.setattr(progress, "LOG_EVERY_SECONDS", -1)
     monkeypatch.setattr(progress, "console", Console(file=(log := io.StringIO()), width=200))
+
+    from erf_tfd.tasks.worker import final_report  # Prefect must not be imported before `flows`.
+
+    def after_the_workers_reports(*arguments):
+        wait_for(lambda: "1 of 1 videos" in log.getvalue())  # It could overtake those in the pipe.
+        return final_report(*arguments)
+
+    monkeypatch.setattr("erf_tfd.tasks.shards.final_report", after_the_workers_reports)
     if in_processes:
         monkeypatch.setattr("erf_tfd.tasks.runners.MOST_THREADS", 0)
         monkeypatch.setattr("erf_tfd.tasks.runners.FEWEST_VIDEOS_A_PROCESS", 1)

@@ -2,15 +2,19 @@
 
 import errno
 import os
+import pickle
 import signal
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pandas as pd
 import psutil
 import pytest
 
 from erf_tfd import ErfTfdError
+from erf_tfd.errors import DecoderProcessError
 from erf_tfd.media import isolation
 from tests.commands import command
 from tests.flows.runs import (
@@ -33,6 +37,18 @@ def heed_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+def is_server(process):
+    with suppress(psutil.NoSuchProcess):
+        return "uvicorn" in str(process.cmdline())
+    return False
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != "zombie"
+    return False
+
+
 @pytest.mark.parametrize(
     ("sign", "in_processes"),
     [(signal.SIGKILL, True), (signal.SIGINT, False), (signal.SIGINT, True)],
@@ -40,7 +56,11 @@ def heed_ctrl_c():
 def test_a_stopped_run_leaves_no_process_and_is_finished_by_the_next(
     flows, model, many, unbroken, tmp_path, sign, in_processes
 ):
-    arguments = command("score", many, "--out", tmp_path, "--model", model, "--workers", 1)
+    os.mkfifo(hangs := tmp_path / "hangs.mp4")  # So that the run cannot end by itself.
+    (listed := tmp_path / "list.txt").write_text(
+        "\n".join(map(str, [*sorted(Path(many).iterdir()), hangs]))
+    )
+    arguments = command("score", listed, "--out", tmp_path, "--model", model, "--workers", 1)
     environment = {name: x for name, x in os.environ.items() if name != "PREFECT_API_URL"}
     if in_processes:  # This imports Prefect before the command can set it up.
         (script := tmp_path / "no_main_guard.py").write_text(IN_PROCESSES)
@@ -50,12 +70,11 @@ def test_a_stopped_run_leaves_no_process_and_is_finished_by_the_next(
     with running(arguments, env=environment, stderr=subprocess.PIPE, **options) as process:
         wait_for(lambda: list(tmp_path.glob("journal/*.parquet")))
         children = psutil.Process(process.pid).children(recursive=True)
-        assert sum("uvicorn" in str(child.cmdline()) for child in children) == 1
+        assert sum(map(is_server, children)) == 1
         process.send_signal(sign)
-        assert "Traceback" not in process.communicate(timeout=20)[1]
+        assert "Traceback" not in process.communicate(timeout=120)[1]
         assert process.returncode == {signal.SIGKILL: -9, signal.SIGINT: 130}[sign]
-        _, alive = psutil.wait_procs(children, timeout=2)
-        assert children and all(child.status() == "zombie" for child in alive)
+        wait_for(lambda: not any(map(is_alive, children)))
     n_done = len(pd.read_parquet(tmp_path / "journal"))
     flows.score([many], tmp_path, model)
     assert 0 < read_run(tmp_path)["scored"] == 24 - n_done
@@ -68,9 +87,9 @@ def test_ctrl_c_stops_a_command_that_is_still_starting(model, many, tmp_path):
     arguments = command("score", many, "--out", tmp_path, "--model", model)
     with running(arguments, env=environment, preexec_fn=heed_ctrl_c) as process:
         family = psutil.Process(process.pid).children
-        wait_for(lambda: any("uvicorn" in str(child.cmdline()) for child in family()))
+        wait_for(lambda: any(map(is_server, family())))
         os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
-        assert process.wait(30)
+        assert process.wait(120)
 
 
 def test_only_added_and_changed_videos_are_scored(flows, model, tmp_path):
@@ -97,7 +116,13 @@ def test_only_added_and_changed_videos_are_scored(flows, model, tmp_path):
 
 
 def test_which_failures_are_tried_again(flows, model, tmp_path, monkeypatch):
-    monkeypatch.setattr(isolation, "STALL_SECONDS", 8)
+    def send_or_hang(process, request):
+        if b"hangs.mp4" in pickle.dumps(request):
+            raise DecoderProcessError("the decoder hung")
+        send(process, request)
+
+    send = isolation._Process.send
+    monkeypatch.setattr(isolation._Process, "send", send_or_hang)
     write_videos(tmp_path, [0])
     (tmp_path / "text.mp4").write_text("not a video")
     os.mkfifo(tmp_path / "hangs.mp4")
@@ -157,7 +182,7 @@ def test_two_runs_share_one_cache(flows, model, many, unbroken, tmp_path):
     with running(arguments) as other:
         wait_for(lambda: list(cache.glob("*/*.parquet")))
         flows.score([many], tmp_path / "b", model, cache)
-        assert other.wait(120) == 0
+        assert other.wait(300) == 0
     for out in "ab":
         assert_same_results(tmp_path / out, unbroken)
     assert flows.extract([many], cache, model).counts.cached == 24

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -13,6 +12,7 @@ import s3fs
 
 from erf_tfd import ErfTfdError, UsageError
 from erf_tfd.datasets.listing import list_videos
+from erf_tfd.outputs.journal import Journal
 from erf_tfd.storage import locking
 from erf_tfd.storage.inventory import Inventory
 from erf_tfd.storage.paths import list_folder, locate, locate_existing, without_credentials
@@ -30,25 +30,24 @@ def server(tmp_path_factory):
 
 
 def test_a_run_wholly_on_s3_outlasts_a_restart(
-    server, flows, prefect_api, model, many, unbroken, tmp_path
+    server, flows, prefect_api, model, many, unbroken, monkeypatch
 ):
     bucket = locate("s3://bucket")
     bucket.fs.put(many, "bucket/videos", recursive=True)
     bucket.fs.put(model, "bucket/model", recursive=True)
     places = {"out": "s3://bucket/out", "model": "s3://bucket/model", "cache": "s3://bucket/c[1]"}
 
-    def restart():
-        wait_for(lambda: list((bucket / "out/journal").glob("*")))
-        server.stack.close()
-        restarts.append(time.time())
-        server.start()
+    def add_and_restart(journal, outcomes):
+        add(journal, outcomes)
+        if not before_restart:
+            before_restart.extend(outcomes)
+            server.stack.close()
+            server.start()
 
-    restarts, restarting = [], Thread(target=restart)
-    restarting.start()
+    add, before_restart = Journal.add, []
+    monkeypatch.setattr(Journal, "add", add_and_restart)
     summary = flows.score(["s3://bucket/videos"], workers=1, **places)
-    restarting.join()
-    assert summary.counts.extracted == 24
-    assert restarts[0] < (bucket / "out/run.json").stat().st_mtime
+    assert 0 < len(before_restart) < summary.counts.extracted == 24
     assert_same_results("s3://bucket/out", unbroken)
 
     # The same process sees a new object, and the command works as the flow does.

@@ -1,11 +1,12 @@
 import json
 import os
 
+import pandas as pd
 import pytest
 
 from erf_tfd import UsageError
 from tests.commands import command
-from tests.flows.runs import read_run, write_videos
+from tests.flows.runs import read_results, write_videos
 from tests.servers import running, wait_for
 
 
@@ -28,14 +29,16 @@ def test_a_scheduled_run_fires_and_the_next_scores_only_what_is_new(prefect_api,
         return {artifact["key"]: artifact["data"] for artifact in found}
 
     environment = os.environ | {"PREFECT_RUNNER_POLL_FREQUENCY": "2"}
+    write_videos(tmp_path, [2])
     with running(arguments, cwd=tmp_path, env=environment):
-        wait_for(lambda: (out / "run.json").exists())
-        write_videos(tmp_path / "videos", [2])
-        os.rename(f"{videos}/002.mp4", f"{videos}/[a](b).mp4")  # noqa: PTH104
+        wait_for(lambda: list(out.glob("journal/*.parquet")))  # The first run has its list.
+        (tmp_path / "002.mp4").rename(f"{videos}/[a](b).mp4")
         first, second, *_ = wait_for(lambda: len(done := runs("COMPLETED")) > 1 and done)
 
     assert first["end_time"] <= second["start_time"] and not runs("FAILED")
-    assert read_run(out)["scored"] == 1 and not (out / "submission.zip").exists()
+    is_later = read_results(out).scored_at > pd.Timestamp(first["end_time"])
+    assert is_later[is_later].index.tolist() == ["[a](b).mp4"]
+    assert not (out / "submission.zip").exists()
     flagged = (json.loads(artifacts(run)["erf-tfd-newly-flagged"]) for run in (first, second))
     assert [{row["video"] for row in rows} for rows in flagged] == [
         {"000.mp4", "001.mp4"},

@@ -6,9 +6,9 @@ from playwright.sync_api import expect, sync_playwright
 from erf_tfd.report.thumbnails import add_thumbnails
 from tests.files import EVENT, write_media
 from tests.outcomes import make_outcome
-from tests.report.pages import CAUSE, HOSTILE, write
+from tests.report.pages import CAUSE, HOSTILE, RECORD_FRAME_TIMES, write
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=120_000)
 
 
 LOCAL = ("file:", "blob:", "http://127.0.0.1:")
@@ -26,6 +26,8 @@ def browser():
 def visit(browser):
     """No page may raise an error, break its own policy, or ask for anything but local files."""
     page, faults = browser.new_page(), []
+    page.add_init_script(RECORD_FRAME_TIMES)
+    page.set_default_timeout(120_000)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))

@@ -13,6 +13,15 @@ from tests.servers import wait_for
 HOSTILE = "<img src=x onerror=alert(1)>\"'&amp; {{7*7}} #?%41 视频<!--.mp4"
 CAUSE = "</script><script>alert(2)</script> is no video"
 NAMES = "tbody td.name"
+RECORD_FRAME_TIMES = """document.addEventListener("play", ({ target }) => {
+    const record = () => {
+        if (target.paused) return;
+        target.frameTimes.push(target.currentTime);
+        requestAnimationFrame(record);
+    };
+    target.frameTimes = [];
+    requestAnimationFrame(record);
+}, true)"""
 
 
 def write(out, outcomes, **changes):
@@ -25,11 +34,13 @@ def assert_plays_the_event(page, clip_start=0):
     played = """v => {
         const last = v.played.length - 1;
         const hasPlayed = last >= 0 && v.played.end(last) > (v.firstSeconds ?? 0) + 0.01;
-        return v.paused && hasPlayed && [v.played.start(last), v.currentTime];
+        return v.paused && hasPlayed && [v.played.start(last), v.currentTime, v.frameTimes];
     }"""
-    start, end = wait_for(lambda: page.locator("#player video").evaluate(played), 30)
+    start, end, frames = wait_for(lambda: page.locator("#player video").evaluate(played))
     start, end = start + clip_start, end + clip_start
-    assert start == pytest.approx(EVENT[0], abs=0.05) and EVENT[1] <= end < 2
+    assert start == pytest.approx(EVENT[0], abs=0.05) and EVENT[1] <= end
+    # It stops at the first chance. How late that is depends on the machine.
+    assert sum(seconds + clip_start > EVENT[1] + 0.05 for seconds in frames) <= 1
 
 
 def download(page, path):
