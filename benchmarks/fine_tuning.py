@@ -7,7 +7,7 @@ speakers are split in two, each part with half of the model's mistakes. One part
 marked, with no times and with as many genuine clips as forged ones, and the model is fine-tuned on
 them at its default settings. It is then measured on the other part, and on every other set. Where
 the labels name no speaker, each clip counts as its own. The seconds leave out the extraction, which
-scoring has cached by then.
+scoring has cached by then. A low --threshold gives false alarms to mark where a model has few.
 """
 
 import tempfile
@@ -97,11 +97,15 @@ def main(
     model: str = "shipped",
     teach: list[str] | None = None,
     false_alarms_only: bool = False,
+    threshold: float | None = None,
     config: Path | None = None,
     seed: int = 0,
 ) -> None:
     def load() -> Model:
-        return start.from_folder(locate_model(model), UPath(config) if config else None)
+        loaded = start.from_folder(locate_model(model), UPath(config) if config else None)
+        if threshold is not None:
+            loaded.set_threshold(threshold)
+        return loaded
 
     labelled = read_sets(UPath(sets))
     if unknown := set(teach or ()) - set(labelled):
