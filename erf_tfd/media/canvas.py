@@ -1,6 +1,8 @@
 """A decoded picture as a player would show it, at any size."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import av
 import numpy as np
@@ -9,6 +11,7 @@ from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from erf_tfd.media.colours import has_rare_matrix, to_planes, to_rgb
+from erf_tfd.media.opencv import import_opencv
 from erf_tfd.media.tone_mapping import is_hdr
 
 Extent = tuple[float, float]
@@ -25,6 +28,7 @@ class Canvas:
         # A scaler is slow to set up, so each output size keeps its own.
         self._scalers: dict[tuple[int, int], VideoReformatter] = {}
         self._to_planes = VideoReformatter()
+        self._latest, self._drawings = first, dict[tuple, np.ndarray]()
         side_data = first.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = (
             np.frombuffer(bytes(side_data), np.int32)[:5] if side_data else np.eye(3).flat[:5]
@@ -41,6 +45,17 @@ class Canvas:
 
     def draw(self, frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
         """The whole frame, upright, as RGB bytes [height, width, 3]."""
+        return self._once(self._draw, frame, width, height)
+
+    def _once(self, draw: Callable[..., np.ndarray], frame: av.VideoFrame, *how: Any) -> np.ndarray:
+        """Keep the latest frame's drawings, since a slow stream shows a frame many times."""
+        if frame is not self._latest:
+            self._latest, self._drawings = frame, {}
+        if how not in self._drawings:
+            self._drawings[how] = draw(frame, *how)
+        return self._drawings[how]
+
+    def _draw(self, frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
         stored = (height, width) if self._transposed else (width, height)
         if stored not in self._scalers:
             self._scalers[stored] = VideoReformatter()
@@ -57,6 +72,11 @@ class Canvas:
         self, frame: av.VideoFrame, across: Extent, down: Extent, size: int
     ) -> np.ndarray:
         """Draw a square, placed to a fraction of a pixel. Colours are converted last."""
+        return self._once(self._draw_part, frame, across, down, size)
+
+    def _draw_part(
+        self, frame: av.VideoFrame, across: Extent, down: Extent, size: int
+    ) -> np.ndarray:
         curve = frame.color_trc, frame.color_primaries
         keeps_curve, is_deep = is_hdr(frame) or has_rare_matrix(frame), is_hdr(frame)
         if frame.format.is_rgb or frame.format.has_palette or frame.planes[0].line_size < 0:
@@ -78,7 +98,7 @@ class Canvas:
         for whole, small in zip(frame.planes, part.planes, strict=True):
             resized = np.asarray(_resized(whole, is_deep, *stored, (small.width, small.height)))
             _rows(small, is_deep)[:, : small.width] = resized.round() if is_deep else resized
-        return self.draw(part, size, size)
+        return self._draw(part, size, size)
 
 
 def _rows(plane: VideoPlane, is_deep: bool) -> np.ndarray:
@@ -103,6 +123,9 @@ def _resized(
     box = (left - x) / step, (top - y) / step, (right - x) / step, (bottom - y) / step
     if is_deep:
         reduced = Image.fromarray(rows[y : around[3], x : around[2]].astype("f4")).reduce(step)
+    elif step == 2 and around[2:] == ends:  # OpenCV gives the same bytes, ten times as fast.
+        cv2, part = import_opencv(), rows[y : ends[1], x : ends[0]]
+        reduced = Image.fromarray(cv2.resize(part, None, None, 0.5, 0.5, cv2.INTER_AREA))
     else:
         whole = Image.frombuffer("L", sides, rows, "raw", "L", plane.line_size, 1)
         reduced = whole.reduce(step, around)

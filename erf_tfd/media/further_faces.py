@@ -5,19 +5,17 @@ from dataclasses import dataclass, field
 
 import av
 import numpy as np
-from scipy.ndimage import binary_dilation, binary_opening, find_objects, label
 
 from erf_tfd.core.clock import FRAME_RATE_HZ
 from erf_tfd.core.limits import MOST_TRACKS
 from erf_tfd.media.canvas import Canvas
 from erf_tfd.media.faces import Box, find_faces_quickly
-from erf_tfd.media.tracking import CROP_SIDES, FaceTracker, draw_for_search
+from erf_tfd.media.tracking import CELL_PIXELS, CROP_SIDES, FaceTracker, cell_means, draw_for_search
 
 FOLLOWED_PIXELS = 32
 """A crop of this side is enough to follow a face by."""
 SEARCH_EVERY_FRAMES = 2 * FRAME_RATE_HZ
 # A search costs as much as a second of video, so it covers only the cells that have changed.
-CELL_PIXELS = 12
 CHANGED_LEVELS = 16
 N_MARGIN_CELLS = 3
 N_SURE_AGREEING = 10
@@ -89,7 +87,7 @@ class FurtherFaces:
         if main.found is None and number < self._next_search:
             return []
         picture, scale = draw_for_search(self._canvas, frame)
-        before, self._cells = self._cells, _cells(picture)
+        before, self._cells = self._cells, cell_means(picture)
         self._next_search = number + SEARCH_EVERY_FRAMES
         if main.found is not None:
             return main.found
@@ -101,10 +99,8 @@ class FurtherFaces:
             rows, columns = np.indices(changed.shape) + 0.5
             reach = CROP_SIDES * near.side / 2
             changed &= np.maximum(abs(rows - near.y), abs(columns - near.x)) > reach
-        changed = binary_opening(changed, np.ones((2, 2)))
-        areas = label(binary_dilation(changed, np.ones((3, 3)), N_MARGIN_CELLS))[0]
         found = []
-        for down, across in find_objects(areas):
+        for down, across in _areas(changed):
             top, bottom, left, right = (
                 CELL_PIXELS * n for n in (down.start, down.stop, across.start, across.stop)
             )
@@ -138,8 +134,10 @@ class FurtherFaces:
         return tracks
 
 
-def _cells(picture: np.ndarray) -> np.ndarray:
-    """Average the green of each square cell."""
-    n_down, n_across = (side // CELL_PIXELS for side in picture.shape[:2])
-    green = picture[: n_down * CELL_PIXELS, : n_across * CELL_PIXELS, 1]
-    return green.reshape(n_down, CELL_PIXELS, n_across, CELL_PIXELS).mean(axis=(1, 3))
+def _areas(changed: np.ndarray) -> list[tuple[slice, slice]]:
+    """Give the rows and columns of each patch of changed cells, with a margin."""
+    from scipy import ndimage  # Importing it is slow, and most clips need none of it.
+
+    patches = ndimage.binary_opening(changed, np.ones((2, 2)))
+    widened = ndimage.binary_dilation(patches, np.ones((3, 3)), N_MARGIN_CELLS)
+    return ndimage.find_objects(ndimage.label(widened)[0])

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from fractions import Fraction
 from functools import partial
 from itertools import chain, pairwise
@@ -21,9 +22,12 @@ from erf_tfd.media.source import Source
 from erf_tfd.media.timestamps import TimedFrame, priming_seconds, timed_frames
 from erf_tfd.media.tone_mapping import is_hdr
 from erf_tfd.media.tracking import FaceTracker, cut_face
+from erf_tfd.runtime.parallel import read_ahead
 
 READERS = {"pyav": timed_frames, "decord": decord_frames}
 LARGEST_FACE_CROP_PIXELS = 512
+LARGE_PIXELS, N_FRAMES_AHEAD = 1280 * 720, 4
+"""Large frames are decoded on a thread, while the face is cut from those before."""
 # Each 40 ms takes the picture on show near its middle. The exact middle is where 50 and 60 fps
 # pictures change, and rounding in a container's timestamps would then decide which is taken.
 SAMPLING_PHASE = 0.45
@@ -43,25 +47,29 @@ class Picture(Stream):
 
     def _blocks(self) -> Iterator[Block]:
         nothing = Block(np.zeros((1, self._size, self._size, 3), np.uint8), np.zeros(1, bool))
-        with open_to_decode(self._source.path) as container:
+        with open_to_decode(self._source.path) as container, ExitStack() as threads:
             stream = picture_stream(container)
             self.notes = _note_other_streams(moving_streams(container), stream)
             if not stream:
                 return
             self.is_revised = bool(priming_seconds(container))
+            pixel_aspect = float(stream.sample_aspect_ratio or 1)
             cropper, frames = None, READERS[self._source.reader](container, stream)
+            if stream.cctx.width * stream.cctx.height >= LARGE_PIXELS:
+                frames = threads.enter_context(closing(read_ahead(frames, N_FRAMES_AHEAD)))
             rate_hz = float(stream.guessed_rate or 0) * (stream.time_base == MILLISECOND)
             for number, frame in enumerate(self._shown(frames, rate_hz)):
                 if frame is None:
                     yield nothing
                     continue
                 self.is_revised |= is_hdr(frame)
-                cropper = cropper or self._cropper(frame, float(stream.sample_aspect_ratio or 1))
+                cropper = cropper or self._cropper(frame, pixel_aspect)
                 face = cropper(number, frame)
                 yield nothing if face is None else Block(face[None], np.ones(1, bool))
             if isinstance(cropper, _MainFace):
                 self.track, *self.others = cropper.tracks(number + 1)
                 self.notes += cropper.further.notes()
+                self.is_revised |= cropper.tracker.has_missed
 
     def _shown(
         self, frames: Iterator[TimedFrame], rate_hz: float
@@ -108,14 +116,14 @@ class _MainFace:
     """Crops the main face, and records where it and every other face is."""
 
     def __init__(self, canvas: Canvas, size: int) -> None:
-        self._canvas, self._tracker = canvas, FaceTracker(canvas, size)
+        self._canvas, self.tracker = canvas, FaceTracker(canvas, size)
         self.further = FurtherFaces(canvas)
         self._numbers, self._edges = array("i"), array("f")
 
     def __call__(self, number: int, frame: av.VideoFrame) -> np.ndarray | None:
-        crop = self._tracker.crop(frame)
-        self.further.follow(number, frame, self._tracker)
-        if box := self._tracker.box:
+        crop = self.tracker.crop(frame)
+        self.further.follow(number, frame, self.tracker)
+        if box := self.tracker.box:
             self._numbers.append(number)
             self._edges.extend(box.as_shares(*self._canvas.size(frame)))
         return crop

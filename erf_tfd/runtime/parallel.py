@@ -3,12 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import islice, repeat, takewhile
 from threading import Event
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_END = object()
 
 
 def results_in_order(submissions: Iterator[Any], n_ahead: int) -> Iterator[Any]:
@@ -18,6 +20,13 @@ def results_in_order(submissions: Iterator[Any], n_ahead: int) -> Iterator[Any]:
         result = pending.popleft().result()
         pending.extend(islice(submissions, 1))
         yield result
+
+
+def read_ahead(items: Iterator[T], n_ahead: int) -> Generator[T, None, None]:
+    """Draw items on a thread. Once this is closed, that thread has let go of them."""
+    with ThreadPoolExecutor(1) as pool:
+        submissions = (pool.submit(next, items, _END) for _ in repeat(None))
+        yield from takewhile(lambda item: item is not _END, results_in_order(submissions, n_ahead))
 
 
 def map_in_threads(

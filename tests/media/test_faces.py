@@ -1,4 +1,4 @@
-from unittest.mock import create_autospec
+from unittest.mock import Mock, create_autospec
 
 import numpy as np
 import pytest
@@ -6,9 +6,10 @@ from PIL import Image
 from skimage.data import astronaut, coffee
 from upath import UPath
 
+from erf_tfd.media import tracking
 from erf_tfd.media.blocks import join
 from erf_tfd.media.canvas import Canvas
-from erf_tfd.media.faces import find_face
+from erf_tfd.media.faces import find_close_up, find_face
 from erf_tfd.media.picture import Picture
 from erf_tfd.media.source import Source
 from tests.files import decode, write_media
@@ -82,7 +83,40 @@ def test_a_head_that_sways_does_not_move_the_box(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("turns", range(4))
 def test_there_is_no_face_in_a_still_life(turns):
-    assert find_face(np.rot90(SCENE, turns)) is None
+    assert find_face(np.rot90(SCENE, turns)) is find_close_up(np.rot90(SCENE, turns)) is None
+
+
+def read(tmp_path, draw, n_frames):
+    times = tuple(np.arange(n_frames) / 25)
+    path = write_media(tmp_path / "a.mp4", frame_times=times, draw=draw, sound_spans=())
+    return join(picture := Picture(Source(UPath(path)), 64)), picture
+
+
+def test_a_face_that_overfills_the_picture_is_followed_throughout(tmp_path):
+    close_up = np.asarray(Image.fromarray(astronaut()[88:160, 160:288]).resize((320, 180)))
+    assert find_face(close_up) is None
+    block, picture = read(tmp_path, lambda _: close_up, 110)
+    assert block.present.all() and picture.is_revised
+    left, _, right, _ = picture.track.box_within(0, 4)
+    assert (left + right) / 2 == pytest.approx(0.5, abs=0.06) and right - left > 0.5
+
+
+def test_a_face_that_is_never_missed_keeps_its_stored_features(tmp_path):
+    assert not read(tmp_path, lambda _: with_face(300), 15)[1].is_revised
+
+
+@pytest.mark.parametrize(("speed", "n_full"), [(0, 1), (200, 4)])
+def test_footage_with_no_face_is_seldom_searched_in_full(tmp_path, monkeypatch, speed, n_full):
+    monkeypatch.setattr(tracking, "find_faces", search := Mock(return_value=[]))
+    block, _ = read(tmp_path, lambda t: np.roll(SCENE[::2, ::2], round(speed * t), axis=1), 90)
+    assert not block.present.any() and search.call_count == n_full
+
+
+def test_a_face_that_comes_late_is_found_by_the_next_search(tmp_path):
+    def draw(seconds):
+        return with_face(300) if seconds > 2.2 else np.roll(SCENE, round(200 * seconds), axis=1)
+
+    assert read(tmp_path, draw, 65)[0].present[60:].all()
 
 
 def follow_all(tmp_path, draw, n_frames=50):
