@@ -71,9 +71,9 @@ def main() -> None:
         ours = theirs = 0.0
         for shape in dict.fromkeys(shapes):
             block = MViTBlock(shape, settings.window_frames, 0).eval()
-            tokens = torch.randn(1 + n_frames * shape.side**2, shape.n_in)
+            tokens = torch.randn(1, 1 + n_frames * shape.side**2, shape.n_in)
             grid = (n_frames, shape.side, shape.side)
-            rival = partial(torchvision_block(block, n_frames), tokens[None], grid)
+            rival = partial(torchvision_block(block, n_frames), tokens, grid)
             ours += shapes.count(shape) * seconds(partial(block, tokens))
             theirs += shapes.count(shape) * seconds(rival)
         print(f"{n_frames} frames: {ours:.2f} core-seconds, torchvision's {theirs:.2f}", end="")

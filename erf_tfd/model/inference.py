@@ -13,7 +13,7 @@ from erf_tfd.core.clock import Modality
 from erf_tfd.core.features import VideoFeatures, count_frames
 from erf_tfd.model.checkpoint import Model
 from erf_tfd.model.decoding import Outputs, Window, decode, plan_windows
-from erf_tfd.runtime.hardware import gpu_lock
+from erf_tfd.runtime.hardware import gpu_memory_errors
 from erf_tfd.runtime.stopwatch import Stopwatch
 from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.evidence import Evidence, stitch
@@ -22,7 +22,7 @@ from erf_tfd.settings.schema import NetworkSettings
 from erf_tfd.settings.segments import StitchingSettings
 
 BATCH_FRAMES = {"cpu": 1024, "cuda": 16_384}
-ROUND_BATCHES = 32
+ROUND_BATCHES = {"cpu": 32, "cuda": 2}
 """So many batches go through each stage together, which bounds the tensors between stages."""
 
 Batch = list[Window]
@@ -42,16 +42,17 @@ def run_in_windows(
     for _, others in plans:
         for modality, further in others.items():
             waiting += [w for plan in further for w in plan if modality in w.modalities()]
-    device, found = model.visual.device, dict[Window, Findings]()
-    limit, n_batches = BATCH_FRAMES[device.type], ROUND_BATCHES
+    device_type, found = model.visual.device_type, dict[Window, Findings]()
+    limit, n_batches = BATCH_FRAMES[device_type], ROUND_BATCHES[device_type]
     while batches := list(islice(_batches(waiting, limit), n_batches)):
-        with gpu_lock(device):
+        with gpu_memory_errors():
             try:
                 outputs = run_network(batches)
             except torch.OutOfMemoryError:
                 if len(batches) == len(batches[0]) == 1:
                     raise
-                limit, n_batches = limit // 2, max(1, len(batches) // 2)
+                largest = max(len(batch) * len(batch[0].frames) for batch in batches)
+                limit, n_batches = largest // 2, max(1, len(batches) // 2)
                 continue
         with stopwatch.time("localization"):
             for batch, own in zip(batches, outputs, strict=True):

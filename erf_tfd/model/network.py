@@ -81,6 +81,10 @@ class Network(nn.Module):
         )
         self.branches: dict[Modality, Branch] = {"audio": self.audio, "visual": self.visual}
 
+    @property
+    def device(self) -> torch.device:
+        return self.audio.common_space.weight.device
+
     def fuse(self, features: Mapping[Modality, Steps]) -> Fused:
         """Fuse the modalities. Leaving one out gives the same as masking it, at half the cost."""
         branches, fused = {m: self.branches[m] for m in features}, Fused({}, {}, {}, {})

@@ -20,7 +20,9 @@ class Steps(NamedTuple):
         return self.mask.shape[1]
 
     def to(self, device: torch.device) -> "Steps":
-        return Steps(self.values.to(device).float(), self.mask.to(device))
+        # A blocking copy would first wait for all that the GPU has been given.
+        values, mask = (x.to(device, non_blocking=device.type == "cuda") for x in self)
+        return Steps(values.float(), mask)
 
     def holding(self, values: Tensor) -> "Steps":
         """The same steps with other values."""

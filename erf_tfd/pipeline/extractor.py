@@ -80,7 +80,7 @@ class Extractor:
     def extract(self, sources: Sequence[Source], stopwatch: Stopwatch) -> list[Extraction]:
         """Extract each file's features, or read them from the cache. A bad file gets its error."""
         entries: Entries = {e.modality: {} for e in self._encoders}
-        n_at_once = max(N_FILES_AT_ONCE[encoder.device.type] for encoder in self._encoders)
+        n_at_once = max(N_FILES_AT_ONCE[encoder.device_type] for encoder in self._encoders)
         size = -(-len(sources) // n_at_once) or 1
         parts = [sources[start : start + size] for start in range(0, len(sources), size)]
         work = partial(self._extract_in_turn, entries=entries, stopwatch=stopwatch)

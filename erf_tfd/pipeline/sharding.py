@@ -1,10 +1,8 @@
-"""Divide a run into shards, and choose the number of workers."""
+"""Divide a run into shards."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
-
-import torch
 
 from erf_tfd.media.source import Source
 from erf_tfd.runtime.hardware import count_cores
@@ -14,22 +12,19 @@ T = TypeVar("T")
 # About half a minute of one core's work: the most that a killed run loses.
 SHARD_VIDEOS = 32
 SHARD_BYTES = 32 * 2**20
-LAST_SHARD_VIDEOS = 8
+LAST_SHARD_VIDEOS = {"cpu": 8, "cuda": SHARD_VIDEOS}
 """Fewer would make poor batches."""
 N_FILES_AT_ONCE = {"cpu": 1, "cuda": 4}
-"""For each worker. Processes take a GPU in turns, and with one for each core they mostly wait."""
+"""For each worker. Some decode while the others wait for the GPU, which makes its batches."""
 
 
-def count_workers(device: torch.device) -> int:
-    """Count the workers that keep every core busy."""
-    return -(-count_cores() // N_FILES_AT_ONCE[device.type])
-
-
-def plan_shards(items: Sequence[T], source_of: Callable[[T], Source]) -> list[list[T]]:
+def plan_shards(
+    items: Sequence[T], source_of: Callable[[T], Source], device_type: str = "cpu"
+) -> list[list[T]]:
     """Cut a run into consecutive shards. The last are small, so that all cores end together."""
     shards: list[list[T]] = []
     n_shares = 2 * count_cores()
-    n_least = min(LAST_SHARD_VIDEOS, math.ceil(len(items) / n_shares))
+    n_least = min(LAST_SHARD_VIDEOS[device_type], math.ceil(len(items) / n_shares))
     n_most = n_bytes = 0
     for n_planned, item in enumerate(items):
         if not shards or len(shards[-1]) == n_most or n_bytes > SHARD_BYTES:

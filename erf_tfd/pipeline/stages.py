@@ -2,49 +2,77 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
+from erf_tfd.core.clock import Modality
 from erf_tfd.core.features import VideoFeatures
 from erf_tfd.media.source import Source
-from erf_tfd.model.batching import collate
+from erf_tfd.model.batching import pad
 from erf_tfd.model.checkpoint import Model
 from erf_tfd.model.decoding import Outputs, fetch_outputs
 from erf_tfd.model.inference import Batch, run_in_windows
-from erf_tfd.model.network import Classified, Fused
+from erf_tfd.model.network import Classified, Fused, Network
+from erf_tfd.model.steps import Steps
 from erf_tfd.pipeline.shared_extractor import SharedExtraction, SharedExtractor
 from erf_tfd.result import Result
+from erf_tfd.runtime.gpu_owner import call_on_device
 from erf_tfd.runtime.hardware import fast_precision
 from erf_tfd.runtime.stopwatch import Stopwatch
 from erf_tfd.segments.aggregate import Findings
 from erf_tfd.segments.aggregate import aggregate as aggregate_video
 from erf_tfd.segments.ensemble import combine_results
 
+R = TypeVar("R")
+
 WIDE = 128
 """In a narrower network, localization is too little of the work to be worth bf16's rounding."""
 
 
-@torch.inference_mode()
 def fuse(model: Model, batches: list[Batch], stopwatch: Stopwatch) -> list[Fused]:
     with stopwatch.time("fusion"):
-        return [model.network.fuse(collate(batch, model.encoders)) for batch in batches]
+        return _compute(model, _fuse, [pad(batch, model.encoders) for batch in batches], keep=True)
 
 
-@torch.inference_mode()
 def classify(model: Model, fused: list[Fused], stopwatch: Stopwatch) -> list[Classified]:
     with stopwatch.time("classification"):
-        return [model.network.classify(batch) for batch in fused]
+        return _compute(model, _classify, fused, keep=True)
 
 
-@torch.inference_mode()
 def localize(
     model: Model, fused: list[Fused], classified: list[Classified], stopwatch: Stopwatch
 ) -> list[Outputs]:
-    is_wide = model.settings.network.width >= WIDE
-    with stopwatch.time("localization"), fast_precision(model.visual.device, is_wide):
+    with stopwatch.time("localization"):
+        return _compute(model, _localize, fused, classified)
+
+
+def _compute(model: Model, stage: Callable[..., R], *arguments: Any, keep: bool = False) -> R:
+    """Run a stage where the network is. Another process can `keep` its tensors for the next."""
+    if remote := model.visual.remote:
+        return remote.call(_compute_here, stage, model.network, *arguments, keep=keep)
+    return _compute_here(stage, model.network, *arguments)
+
+
+def _compute_here(stage: Callable[..., R], network: Network, *arguments: Any) -> R:
+    return call_on_device(network.device, stage, network, *arguments)
+
+
+@torch.inference_mode()
+def _fuse(network: Network, batches: list[dict[Modality, Steps]]) -> list[Fused]:
+    return [network.fuse({m: x.to(network.device) for m, x in batch.items()}) for batch in batches]
+
+
+@torch.inference_mode()
+def _classify(network: Network, fused: list[Fused]) -> list[Classified]:
+    return [network.classify(batch) for batch in fused]
+
+
+@torch.inference_mode()
+def _localize(network: Network, fused: list[Fused], classified: list[Classified]) -> list[Outputs]:
+    with fast_precision(network.device, network.settings.width >= WIDE):
         return [
-            fetch_outputs(scores, model.network.localize(features, scores))
+            fetch_outputs(scores, network.localize(features, scores))
             for features, scores in zip(fused, classified, strict=True)
         ]
 

@@ -1,8 +1,7 @@
 """What this machine can run, and how fast paths are chosen."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from threading import Lock
+from contextlib import contextmanager
 from typing import Literal
 
 import joblib
@@ -11,8 +10,6 @@ import torch
 from erf_tfd.errors import ErfTfdError, UsageError
 
 DeviceChoice = Literal["auto", "cpu", "cuda"]
-
-_gpu = Lock()
 
 
 def count_cores() -> int:
@@ -33,11 +30,10 @@ def share_cores(n_shards: int, workers: int | None = None) -> Iterator[int]:
 
 
 @contextmanager
-def gpu_lock(device: torch.device) -> Iterator[None]:
-    """Let one thread at a time use the GPU, so that it holds only that thread's memory."""
+def gpu_memory_errors() -> Iterator[None]:
+    """Explain a lack of GPU memory that no smaller batch can cure."""
     try:
-        with _gpu if device.type == "cuda" else nullcontext():
-            yield
+        yield
     except torch.OutOfMemoryError as error:
         raise ErfTfdError("the GPU lacks the memory for one window: use --device cpu") from error
 

@@ -7,7 +7,8 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from multiprocessing import Pipe
@@ -20,8 +21,9 @@ from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTa
 
 from erf_tfd.datasets.listing import Video
 from erf_tfd.errors import ErfTfdError, UsageError
-from erf_tfd.pipeline.sharding import N_FILES_AT_ONCE, count_workers
-from erf_tfd.runtime.hardware import share_cores
+from erf_tfd.pipeline.gpu_sharing import share_models
+from erf_tfd.pipeline.sharding import N_FILES_AT_ONCE
+from erf_tfd.runtime.hardware import count_cores, share_cores
 from erf_tfd.runtime.progress import console
 from erf_tfd.tasks.media_progress import Report
 from erf_tfd.tasks.server import hiding_temporary_server
@@ -40,10 +42,14 @@ Runner = tuple[TaskRunner, Worker | Job]
 def local_runner(
     worker: Worker, shards: Sequence[Sequence[Video]], workers: int | None
 ) -> Iterator[Runner]:
-    device = worker.detector.model.visual.device
-    with share_cores(len(shards), workers or count_workers(device)) as n:
-        crowded = n * N_FILES_AT_ONCE[device.type] > MOST_THREADS
-        in_processes = crowded and sum(map(len, shards)) >= n * FEWEST_VIDEOS_A_PROCESS
+    n_videos, on_gpu = sum(map(len, shards)), worker.device_type == "cuda"
+    can_share_gpu = sys.platform == "linux"
+    if on_gpu and not workers:  # Many threads would keep Python from the GPU's owner.
+        workers = min(count_cores(), can_share_gpu * n_videos // FEWEST_VIDEOS_A_PROCESS) or 1
+    with share_cores(len(shards), workers) as n:
+        crowded = n * N_FILES_AT_ONCE[worker.device_type] > MOST_THREADS
+        repaid = n_videos >= n * FEWEST_VIDEOS_A_PROCESS
+        in_processes = crowded and repaid and (can_share_gpu or not on_gpu)
         with _processes(worker, n) if in_processes else _threads(worker, n) as runner:
             yield runner
 
@@ -62,14 +68,16 @@ def _processes(worker: Worker, n_workers: int) -> Iterator[Runner]:
     (watched, held), (reports, reporting) = Pipe(duplex=False), Pipe(duplex=False)
     setting_up = watched, reporting, torch.get_num_threads()
     Thread(target=_pass_on, args=(reports, worker.report), daemon=True).start()
+    on_gpu = worker.device_type == "cuda"
     with (
+        share_models(worker.detector.models) if on_gpu else nullcontext() as address,
         held,
         reporting,
         _without_main_script(),
         ProcessPoolTaskRunner(n_workers, None, _start_process, setting_up) as runner,
     ):
         try:
-            yield runner, worker.job
+            yield runner, replace(worker.job, gpu_address=address)
         except BaseException as error:
             held.close()
             if isinstance(error, BrokenProcessPool):

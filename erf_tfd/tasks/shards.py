@@ -65,7 +65,7 @@ def _run(
     missing = [video.source for video in videos if extractor.needs_space(video.source)]
     if job.cache:
         require_space_for(missing, extractor.bytes_per_frame(), job.cache)
-    shards = plan_shards(videos, lambda video: video.source)
+    shards = plan_shards(videos, lambda video: video.source, worker.device_type)
     sources = [[video.source for video in shard] for shard in shards]
     media = MediaProgress(sources, read_largest_headers(missing), extractor.passes)
 

@@ -23,6 +23,7 @@ from erf_tfd.errors import DecoderProcessError, ErfTfdError, MediaError, Transie
 from erf_tfd.model.checkpoint import Model
 from erf_tfd.outputs.journal import Journal
 from erf_tfd.outputs.tables import Outcome, Retry
+from erf_tfd.pipeline.gpu_sharing import use_shared_models
 from erf_tfd.pipeline.shared_extractor import SharedExtractor
 from erf_tfd.pipeline.stages import run_pipeline
 from erf_tfd.report.timeline import downsample_scores
@@ -79,12 +80,15 @@ class Job:
     """Otherwise it only extracts."""
     journal: Journal | None = field(default=None, compare=False)
     run: str = field(default_factory=lambda: uuid4().hex)
+    gpu_address: str | None = None
+    """Of the process that computes for the workers."""
 
 
 class Worker:
     def __init__(self, job: Job, detector: Detector) -> None:
         self.job, self.detector, self.stop = job, detector, Event()
         self.extractor = SharedExtractor(detector.models, job.cache, identifies=True)
+        self.device_type = detector.model.visual.device_type
         self.report: Callable[[Report], None] = _report_to_parent
 
     def run(self, number: int, videos: Sequence[Video]) -> Finished:
@@ -171,7 +175,11 @@ def worker_for(job: Job) -> Worker:
 @lru_cache(maxsize=N_RUNS_AT_ONCE)
 def _worker_for(job: Job) -> Worker:
     """Make one worker for each run, so that it sees what other runs have cached since the last."""
-    return Worker(job, load_once(job.model, job.model_id))
+    if not job.gpu_address:
+        return Worker(job, load_once(job.model, job.model_id))
+    detector = load_once(replace(job.model, device="cpu"), job.model_id)
+    use_shared_models(detector.models, job.gpu_address)
+    return Worker(job, detector)
 
 
 @lru_cache(maxsize=N_RUNS_AT_ONCE)

@@ -29,9 +29,9 @@ def test_a_block_equals_torchvisions_on_a_clip_shorter_than_its_window(shape, n_
     block = MViTBlock(shape, 7, 0.2).eval()
     for table in block.positions.parameters():
         torch.nn.init.normal_(table, std=0.2)
-    tokens = torch.randn(1 + n_frames * shape.side**2, shape.n_in, requires_grad=True)
+    tokens = torch.randn(2, 1 + n_frames * shape.side**2, shape.n_in, requires_grad=True)
     oracle = torchvision_block(block, n_frames)
-    expected, found = oracle(tokens[None], (n_frames, shape.side, shape.side))[0][0], block(tokens)
+    expected, found = oracle(tokens, (n_frames, shape.side, shape.side))[0], block(tokens)
     assert_close(found, expected, atol=1e-4, rtol=1e-4)
     direction = torch.randn_like(found)
     assert_close(

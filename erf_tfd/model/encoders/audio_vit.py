@@ -43,7 +43,7 @@ class AudioViT(TrainedEncoder):
         x = self.embed(wide.float()) + self.positions[: wide.shape[1]]
         # A clip with no sound at all must still have keys, or its attention is NaN.
         ignored = ~present & present.any(dim=1, keepdim=True)
-        mask = ignored if ignored.any() else None
+        mask = ignored if not wide.is_cpu or ignored.any() else None  # A GPU is not waited for.
         for layer in self.layers:
             x = layer(x, src_key_padding_mask=mask)
         return self.output(x) * present[..., None]

@@ -4,6 +4,8 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,8 +20,10 @@ from erf_tfd.errors import DecoderProcessError, MediaError, TransientError
 from erf_tfd.media.blocks import Block, Stream, join, windows
 from erf_tfd.media.isolation import decode_in_subprocess
 from erf_tfd.media.source import Source
+from erf_tfd.model.encoders.window_batches import encode_window
 from erf_tfd.model.version_1 import describe
-from erf_tfd.runtime.hardware import fast_precision, gpu_lock
+from erf_tfd.runtime.gpu_server import GpuClient
+from erf_tfd.runtime.hardware import gpu_memory_errors
 from erf_tfd.runtime.stopwatch import Stopwatch
 from erf_tfd.settings.section import Section
 
@@ -34,6 +38,8 @@ class Encoder(nn.Module, ABC):
     window_frames: int
     context_frames: int
     anchor: Tensor
+    remote: GpuClient | None = None
+    """The process that computes for this one, on its GPU."""
 
     def __init__(self, settings: Section) -> None:
         super().__init__()
@@ -43,6 +49,11 @@ class Encoder(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return self.anchor.device
+
+    @property
+    def device_type(self) -> str:
+        """The kind of device that does its computing, here or in another process."""
+        return "cuda" if self.remote else self.device.type
 
     @property
     def rate_hz(self) -> int:
@@ -105,22 +116,19 @@ class Encoder(nn.Module, ABC):
         """Decoded blocks to features [frames, steps, width], rounded as the cache rounds."""
         return self._in_windows(decoded, stopwatch)
 
-    def _in_windows(self, blocks: Iterable[Block], stopwatch: Stopwatch) -> Iterator[Block]:
+    def _in_windows(
+        self, blocks: Iterable[Block], stopwatch: Stopwatch, *before: "Encoder"
+    ) -> Iterator[Block]:
+        """Encode each window, after taking it through the encoders `before`."""
+        encoders = *before, self
+        encode = partial(self.remote.call, encode_window) if self.remote else encode_window
         for window, owned in windows(blocks, self.window_frames, self.context_frames):
-            with stopwatch.time(f"{self.modality} encoder"):
-                present = self.evidence(window)
-                values = np.zeros((len(window), self.steps_per_frame, self.width), np.float16)
+            with stopwatch.time(f"{self.modality} encoder"), gpu_memory_errors():
+                present = encoders[0].evidence(window)
                 if present.any():
-                    inputs = (
-                        torch.from_numpy(x).to(self.device, non_blocking=True)
-                        for x in (window.values, present)
-                    )
-                    with (
-                        gpu_lock(self.device),
-                        torch.inference_mode(),
-                        fast_precision(self.device),
-                    ):
-                        values = self.encode(*inputs).half().cpu().numpy().reshape(values.shape)
+                    values = encode(Block(window.values, present), *encoders)
+                else:
+                    values = np.zeros((len(window), self.steps_per_frame, self.width), np.float16)
             yield Block(values, present)[owned]
 
     def _as_steps(self, encoded: Block) -> np.ndarray:
@@ -162,7 +170,17 @@ class TrainedEncoder(Encoder):
         return self(values.flatten(1, 2), present.repeat_interleave(self.steps_per_frame, dim=1))
 
     def transform(self, decoded: Iterable[Block], stopwatch: Stopwatch) -> Iterator[Block]:
-        return self._in_windows(self.backbone.transform(decoded, stopwatch), stopwatch)
+        """Take a stream that fits one window through both parts at once: a GPU then keeps it."""
+        most = min(part.window_frames + part.context_frames for part in (self.backbone, self))
+        blocks, first, n_frames = iter(decoded), [], 0
+        while n_frames <= most and (block := next(blocks, None)) is not None:
+            first.append(block)
+            n_frames += len(block)
+        if n_frames <= most:
+            return self._in_windows(first, stopwatch, self.backbone)
+        return self._in_windows(
+            self.backbone.transform(chain(iter(first), blocks), stopwatch), stopwatch
+        )
 
     def adapt(self, wide: Features) -> Features:
         """Compute exactly what `extract` would give, from the backbone's cached features."""

@@ -14,7 +14,7 @@ BLOCK = 4
 N_MAPS, N_COLOURS = 6, 3
 """Brightness, blueness and redness; the log energy of fine detail, coarser detail and motion."""
 LUMA = (0.299, 0.587, 0.114)
-N_FRAMES_AT_ONCE = {"cpu": 4, "cuda": 2048}
+N_FRAMES_AT_ONCE = {"cpu": 4, "cuda": 512}
 """Full frames are large, and only a few stay in a processor's cache."""
 
 
@@ -29,7 +29,7 @@ class FaceMaps(PictureBackbone):
     @property
     def window_frames(self) -> int:  # type: ignore[override]
         """The frames to encode at once. It changes no value, but each window makes a GPU wait."""
-        return 48 if self.device.type == "cpu" else 512
+        return 48 if self.device_type == "cpu" else 512
 
     def encode(self, values: Tensor, present: Tensor) -> Tensor:
         with torch.autocast(values.device.type, enabled=False):  # bf16 cannot hold one grey level.

@@ -31,14 +31,15 @@ class LogMel:
             spectrum = torch.stft(
                 padded, self.n_fft, HOP, window=window, center=False, return_complex=True
             )
-            return (spectrum.abs().square().T @ _filters(self).to(device) + self.floor).log()
+            return (spectrum.abs().square().T @ _filters(self, device) + self.floor).log()
 
 
 @cache
-def _filters(mel: LogMel) -> Tensor:
+@torch.inference_mode(False)
+def _filters(mel: LogMel, device: torch.device) -> Tensor:
     from transformers.audio_utils import mel_filter_bank
 
     norm, scale = ("slaney", "slaney") if mel.slaney else (None, "htk")
     n_bins = mel.n_fft // 2 + 1
     filters = mel_filter_bank(n_bins, N_MELS, *mel.range_hz, SAMPLE_RATE_HZ, norm, scale)
-    return torch.from_numpy(filters).float()
+    return torch.from_numpy(filters).float().to(device)

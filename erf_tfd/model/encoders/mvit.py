@@ -3,6 +3,8 @@
 Its spatial strides leave one vector for each frame.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -17,15 +19,21 @@ PIXEL_MEAN, PIXEL_DEVIATION = 115, 57
 
 
 class Pixels(PictureBackbone):
-    window_frames = 100
     context_frames = 0
 
     def __init__(self, settings: FaceMapSettings) -> None:
         super().__init__(settings)
         self.frame_size, self.width = settings.frame_size, 3 * settings.frame_size**2
 
+    @property
+    def window_frames(self) -> int:  # type: ignore[override]
+        return 100 if self.device_type == "cpu" else 512
+
     def encode(self, values: Tensor, present: Tensor) -> Tensor:
         return values.flatten(1)
+
+    def encode_batch(self, values: Tensor, present: Tensor, lengths: Sequence[int]) -> Tensor:
+        return values.flatten(2)
 
 
 def block_shapes(settings: MViTSettings) -> list[BlockShape]:
@@ -52,25 +60,38 @@ class MViT(TrainedEncoder):
         self.class_token = nn.Parameter(0.02 * torch.randn(1, settings.stem_width))
         shapes = block_shapes(settings)
         drop_rates = np.linspace(0, settings.stochastic_depth, len(shapes)).tolist()
-        self.blocks = nn.Sequential(
-            *(
-                MViTBlock(shape, settings.window_frames, rate)
-                for shape, rate in zip(shapes, drop_rates, strict=True)
-            )
+        self.blocks = nn.ModuleList(
+            MViTBlock(shape, settings.window_frames, rate)
+            for shape, rate in zip(shapes, drop_rates, strict=True)
         )
         self.norm = nn.LayerNorm(self.width, 1e-6)
 
     def forward(self, wide: Tensor, present: Tensor) -> Tensor:
         """Encode each clip at its own length, so there is no padding to compute or to attend to."""
         clips = zip(wide, present, strict=True)
-        found = [self._encode_clip(pixels[known]) for pixels, known in clips if known.any()]
+        found = [self._encode_clips(x[known][None])[0] for x, known in clips if known.any()]
         return at_present_steps(torch.cat(found), present)
 
-    def _encode_clip(self, pixels: Tensor) -> Tensor:
-        size = self.settings.frame_size
-        frames = pixels.view(1, -1, size, size, 3).movedim(-1, 1).float()
+    def encode(self, values: Tensor, present: Tensor) -> Tensor:
+        return self(values.flatten(1)[None], present[None])[0]
+
+    def encode_batch(self, values: Tensor, present: Tensor, lengths: Sequence[int]) -> Tensor:
+        """Encode the clips together, each with its present frames moved to the front."""
+        order = (~present).byte().argsort(dim=1, stable=True)
+        rows = torch.arange(len(order), device=order.device)[:, None]
+        found = self._encode_clips(values.flatten(2)[rows, order], present[rows, order])
+        return found[rows, order.argsort(dim=1)] * present[..., None]
+
+    def _encode_clips(self, pixels: Tensor, mask: Tensor | None = None) -> Tensor:
+        """[clips, frames, pixels] to [clips, frames, width]. `mask` is false in the padding."""
+        (n_clips, n_frames, _), size = pixels.shape, self.settings.frame_size
+        frames = pixels.view(n_clips, n_frames, size, size, 3).movedim(-1, 1).float()
         # Centred, or the first layer norm would cancel all but a trace of a change in brightness.
         frames = (frames - PIXEL_MEAN) / PIXEL_DEVIATION
-        patches = self.stem(frames)[0].flatten(1).T
-        tokens = self.norm(self.blocks(torch.cat([self.class_token, patches])))
-        return tokens[1:].view(len(pixels), -1, self.width).mean(dim=1)
+        if mask is not None:
+            frames *= mask[:, None, :, None, None]
+        patches = self.stem(frames).flatten(2).mT
+        tokens = torch.cat([self.class_token.expand(n_clips, 1, -1), patches], dim=1)
+        for block in self.blocks:
+            tokens = block(tokens, mask)
+        return self.norm(tokens)[:, 1:].unflatten(1, (n_frames, -1)).mean(dim=2)
