@@ -4,12 +4,12 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES, STREAM_NAMES, Modality
 from erf_tfd.core.tracks import Track
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 Verdict = Literal["real", "fake", "unknown"]
@@ -50,8 +50,10 @@ class FrameScores:
     visual: np.ndarray
     fused: np.ndarray
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> "pd.DataFrame":
         """A row for each frame, indexed by the time at which it starts."""
+        import pandas as pd  # Decoding processes import this module, and need no tables.
+
         seconds = pd.Index(np.arange(len(self.fused)) / FRAME_RATE_HZ, name="seconds")
         return pd.DataFrame(vars(self), index=seconds)
 
@@ -84,12 +86,16 @@ class Result:
             "notes": "; ".join(self.notes),
         }
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> "pd.DataFrame":
         """Return its row of the results table, as a DataFrame."""
+        import pandas as pd
+
         return pd.DataFrame([self.to_dict()]).astype(dict.fromkeys(RESULT_FIGURES, float))
 
-    def segments_to_frame(self) -> pd.DataFrame:
+    def segments_to_frame(self) -> "pd.DataFrame":
         """A row for each segment."""
+        import pandas as pd
+
         types: dict[str, Any] = {
             "modality": str,
             "start_seconds": float,

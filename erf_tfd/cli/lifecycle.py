@@ -27,9 +27,11 @@ def require_videos(inputs: list[str]) -> None:
 
 
 def start_up() -> None:
-    """Import the flows while Prefect's server starts."""
+    """Import the flows while Prefect's server and a decoding process start."""
     from erf_tfd.runtime.progress import console
+    from erf_tfd.tasks.server_launch import launch_early
 
+    launch_early()
     if console.is_terminal:
         console.print("Loading the model and starting Prefect...", style="dim")
     gc.disable()  # Imports make millions of objects, and no garbage.
@@ -37,7 +39,9 @@ def start_up() -> None:
 
     start_server()
     import erf_tfd.flows  # noqa: F401
+    from erf_tfd.media.isolation import start_spare
 
+    start_spare("erf_tfd.media.picture", "erf_tfd.media.sound")
     wait_for_server()
     gc.freeze()
     gc.enable()

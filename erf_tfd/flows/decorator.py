@@ -40,7 +40,7 @@ class _Flow(Flow[P, R]):
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Blank URLs' credentials, since Prefect stores the parameters before they are refused."""
-        return super().serialize_parameters({k: _redact(x) for k, x in parameters.items()})
+        return {name: _redact(value) for name, value in parameters.items()}
 
 
 def _redact(value: Any) -> Any:

@@ -77,6 +77,12 @@ def iterate_in_subprocess(
         raise reply
 
 
+def start_spare(*modules: str) -> None:
+    """Start a process that imports these modules, so that the first file need not wait for it."""
+    if not _idle:
+        _idle.append(_Process(*modules))
+
+
 def _messages(stream: Stream) -> Iterator[Block | dict[str, Any]]:
     started = time.process_time()
     yield from (block for block, _ in windows(stream, FRAMES_PER_MESSAGE, 0))
@@ -101,10 +107,11 @@ def _aws_settings() -> dict[str, str]:
 
 
 class _Process:
-    def __init__(self) -> None:
+    def __init__(self, *modules: str) -> None:
+        imports = ", ".join([f"{__name__} as decoder", *modules])
         self._aws_settings = _aws_settings()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import {__name__} as decoder; decoder.serve()"],
+            [sys.executable, "-P", "-c", f"import {imports}; decoder.serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},

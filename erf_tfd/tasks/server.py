@@ -1,14 +1,9 @@
 """Check the user's Prefect server, or start a temporary one while torch is imported."""
 
-import os
-import subprocess
-import sys
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
-from importlib import import_module
-from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Thread
 
@@ -18,8 +13,7 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 
 from erf_tfd.errors import ErfTfdError, reason
 from erf_tfd.storage.paths import without_credentials
-
-NEEDED_SOON = ("transformers", "transformers.activations", "transformers.modeling_utils")
+from erf_tfd.tasks.server_launch import launch, launched_early
 
 _temporary_urls: set[str] = set()
 
@@ -27,7 +21,10 @@ _temporary_urls: set[str] = set()
 def start_server() -> Future[str] | None:
     """Start a temporary server in the background, unless Prefect has a server already."""
     settings = get_current_settings()
-    return _start_once() if not settings.api.url and settings.server.ephemeral.enabled else None
+    starting = _start_once() if not settings.api.url and settings.server.ephemeral.enabled else None
+    while launched_early:
+        launched_early.pop().communicate()  # It is not needed, and ends with its input.
+    return starting
 
 
 def require_server() -> None:
@@ -46,12 +43,7 @@ def require_server() -> None:
 def wait_for_server() -> str | None:
     """Check the user's server, or wait for the temporary one and return its URL."""
     require_server()
-    if not (starting := start_server()):
-        return None
-    for name in NEEDED_SOON:
-        if not starting.done():
-            import_module(name)
-    return starting.result()
+    return starting.result() if (starting := start_server()) else None
 
 
 @contextmanager
@@ -78,17 +70,13 @@ def hiding_temporary_server() -> Iterator[None]:
 def _start_once() -> Future[str]:
     _require_home()
     settings = get_current_settings().to_environment_variables(exclude_unset=True)
-    process = subprocess.Popen(
-        [sys.executable, "-P", Path(__file__).with_name("uvicorn_process.py")],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env=os.environ | settings | {"PREFECT_UI_ENABLED": "0"},
-        start_new_session=True,  # Ctrl-C is for the parent to handle.
-    )
+    process = launched_early.pop() if launched_early else launch(settings)
     url = Future[str]()
 
     def watch() -> None:
-        assert process.stdout
+        assert process.stdin and process.stdout
+        with suppress(BrokenPipeError):  # It will then give no port.
+            process.stdin.write(b"\n")
         if port := process.stdout.readline():
             url.set_result(f"http://127.0.0.1:{int(port)}/api")
         else:

@@ -70,6 +70,15 @@ def test_a_prefect_server_that_does_not_answer_is_named(video, tmp_path):
     assert f"{address} does not answer" in line and "secret" not in line
 
 
+def test_no_temporary_server_starts_where_a_profile_names_one(video, tmp_path, monkeypatch):
+    monkeypatch.delenv("PREFECT_API_URL", raising=False)
+    (home := tmp_path / "home").mkdir()
+    url = f"http://127.0.0.1:{free_port()}/api"
+    (home / "profiles.toml").write_text(f'active = "a"\n[profiles.a]\nPREFECT_API_URL = "{url}"')
+    done = run("score", video, "--out", tmp_path / "out", code=1, PREFECT_HOME=str(home))
+    assert f"{url} does not answer" in done.stderr and not [*home.glob("*.db")]
+
+
 def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
     damaged = tmp_path / "é动/audio-0123456789abcdef" / f"{'0' * 32}.parquet"
     damaged.parent.mkdir(parents=True)
