@@ -29,7 +29,7 @@ def measure(path: Path, on_gpu: bool) -> str:
         n_clips = 0
         while not n_clips or time.perf_counter() < deadline:
             with open_clip(path, on_gpu) as container:
-                container.streams.video[0].thread_count = 1
+                container.streams.video[0].cctx.thread_count = 1
                 for frame in container.decode(video=0):
                     frame.to_ndarray(format="rgb24")
             n_clips += 1

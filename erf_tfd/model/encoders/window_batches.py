@@ -53,7 +53,7 @@ class _Encoding:
         """Start a batch. Each result is on the host once its event has passed."""
         device, lengths = self.encoders[0].device, [len(item.present) for item in items]
         longest = min(e.window_frames + 2 * e.context_frames for e in self.encoders)
-        n_frames = min(longest, max(lengths) + -max(lengths) % PADDING_FRAMES)
+        n_frames = max(*lengths, min(longest, max(lengths) + -max(lengths) % PADDING_FRAMES))
         first, known = items[0].values, np.zeros((len(items), n_frames), bool)
         values = torch.zeros(*known.shape, *first.shape[1:], dtype=first.dtype, device=device)
         for row, (item, n) in enumerate(zip(items, lengths, strict=True)):
