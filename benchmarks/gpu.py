@@ -1,6 +1,6 @@
 """Clips a second on a GPU, with random weights. It needs no Prefect and no network.
 
-python benchmarks/gpu.py [--preset base|paper] [--seconds 7] [--workers N] [--files N]
+python benchmarks/gpu.py [--preset base|paper] [--seconds 5] [--workers N] [--files N]
 
 It runs what a large run does, less the journal: worker processes decode, cache and aggregate, and
 this process owns the GPU. Each worker takes a few clips before the clock starts. Shards begin for
@@ -13,9 +13,10 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
-from multiprocessing import get_context
+from multiprocessing import forkserver, get_context
 from multiprocessing.pool import Pool
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
@@ -120,8 +121,10 @@ def decoding_alone(worker: Worker, shard: list[Source], stopwatch: Stopwatch) ->
 
 
 def warm_up(work: Work, shard: list[Source]) -> None:
-    work(Worker.own, shard, Stopwatch())
-    Worker.own.ready.wait(120)  # So that no worker takes two of these.
+    try:
+        work(Worker.own, shard, Stopwatch())
+    finally:
+        Worker.own.ready.wait(120)  # So that no worker takes two of these.
 
 
 def run_shard(work: Work, deadline: float, shard: list[Source]) -> Counter[str]:
@@ -181,8 +184,8 @@ def measure(
 
 def main(
     preset: str = "base",
-    seconds: float = 7,
-    clips: int = 3072,
+    seconds: float = 5,
+    clips: int = 2048,
     workers: int = count_cores(),
     files: int = N_FILES_AT_ONCE["cuda"],
 ) -> None:
@@ -193,9 +196,10 @@ def main(
     os.environ["OMP_NUM_THREADS"] = "1"
     context = get_context("forkserver")
     context.set_forkserver_preload(["erf_tfd.detector"])
-    with tempfile.TemporaryDirectory() as scratch, context.Pool(1) as helper:
+    forkserver.ensure_running()
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as helper:
         folder, n_warming = Path(scratch), workers * N_LENGTHS
-        writing = helper.apply_async(write_distinct_clips, (folder / "clips", n_warming + clips))
+        writing = helper.submit(write_distinct_clips, folder / "clips", n_warming + clips)
         model = random_model(preset, folder / "model")
         torch.set_num_threads(1)
         with (
@@ -205,8 +209,9 @@ def main(
             ) as pool,
         ):
             model.to(device)
-            sources = writing.get()
+            sources = writing.result()
             Detector(model).score(sources[0].path)  # It loads the kernels as the workers start.
+            print(f"  {time.time() - started:.0f} s since the start", flush=True)
             first = [sources[start:][:N_LENGTHS] for start in range(0, n_warming, N_LENGTHS)]
             shards = plan_shards(sources[n_warming:], lambda source: source, "cuda")
             for work, share in ((files_to_segments, 1), (model_alone, 0.4), (decoding_alone, 0.1)):
