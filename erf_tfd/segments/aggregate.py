@@ -14,7 +14,7 @@ from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.notes import describe
 from erf_tfd.segments.proposals import NONE, SCORE, deduplicated, disjoint, ranked
 from erf_tfd.segments.soft_nms import soft_nms
-from erf_tfd.segments.verdict import Decision
+from erf_tfd.segments.verdict import Decision, with_verdict
 from erf_tfd.settings.segments import SegmentSettings
 
 
@@ -71,13 +71,8 @@ def aggregate(
     elif settings.erf == "rule":  # Only DDL-AV does not count proposals on real videos.
         joined = ranked(joined, np.array([[settings.whole.rule_score_if_real, 0.0, duration]]))
     return replace(
-        result,
-        verdict="fake" if probability > decision.threshold else "real",
-        fake_probability=probability,
-        audio_probability=probabilities.get("audio"),
-        visual_probability=probabilities.get("visual"),
+        with_verdict(result, probabilities, segments),
         fully_fake_probability=max(wholes, default=None),
-        segments=tuple(sorted(segments, key=lambda segment: segment.start_seconds)),
         candidates=tuple(unflagged),
         proposals=joined,
         merged_proposals=merged,

@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from erf_tfd.core.clock import MODALITIES
 from erf_tfd.result import FrameScores, Result, Segment
 from erf_tfd.segments.proposals import NONE, SCORE, START, iou, ranked
+from erf_tfd.segments.verdict import with_verdict
 
 MATCHING_IOU = 0.55
 """Two models' proposals are of one segment above this. It enters an ensemble's `model_id`."""
@@ -41,13 +42,8 @@ def combine_results(results: Sequence[Result], thresholds: Sequence[float]) -> R
     wholes = [p for result in results if (p := result.fully_fake_probability) is not None]
     probability = max(probabilities.values())
     return replace(
-        judged[0],
-        verdict="fake" if segments else "real",
-        fake_probability=probability,
-        audio_probability=probabilities.get("audio"),
-        visual_probability=probabilities.get("visual"),
+        with_verdict(judged[0], probabilities, segments),
         fully_fake_probability=min(probability, float(np.mean(wholes))) if wholes else None,
-        segments=tuple(sorted(segments, key=lambda segment: segment.start_seconds)),
         candidates=tuple(candidates),
         notes=tuple(dict.fromkeys(note for result in results for note in result.notes)),
         frame_scores=_mean_scores([r.frame_scores for r in results if r.frame_scores]),

@@ -1,10 +1,14 @@
-"""From a stream's signs to the probability that any of it is forged."""
+"""From a stream's signs to the probability that any of it is forged, and on to the verdict."""
 
 # ruff: noqa: RUF012 (pydantic copies a default for each instance)
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from scipy.special import expit
 
 from erf_tfd.core.clock import MODALITIES, Modality
+from erf_tfd.result import Result, Segment
 from erf_tfd.segments.erf import Tree, statistics
 from erf_tfd.segments.evidence import Evidence
 from erf_tfd.segments.signs import Signs, measure_signs
@@ -40,3 +44,17 @@ class Decision(Section):
         return probability, probability * self.trees[modality].wholly_fake(
             statistics(evidence, settings.whole)
         )
+
+
+def with_verdict(
+    result: Result, probabilities: Mapping[Modality, float], segments: Sequence[Segment]
+) -> Result:
+    """Call a video `fake` if it has segments, as each stream above the threshold does."""
+    return replace(
+        result,
+        verdict="fake" if segments else "real",
+        fake_probability=max(probabilities.values()),
+        audio_probability=probabilities.get("audio"),
+        visual_probability=probabilities.get("visual"),
+        segments=tuple(sorted(segments, key=lambda segment: segment.start_seconds)),
+    )
