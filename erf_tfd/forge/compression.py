@@ -12,7 +12,8 @@ from torch import Tensor
 from erf_tfd.core.clock import SAMPLE_RATE_HZ
 from erf_tfd.forge.filters import equalise
 from erf_tfd.forge.footage import as_bytes
-from erf_tfd.forge.writer import encode_mp4, sound_frame
+from erf_tfd.forge.writer import encode_mp4
+from erf_tfd.media.encoding import sound_frame
 
 
 @dataclass(frozen=True)

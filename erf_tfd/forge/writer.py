@@ -6,7 +6,8 @@ from typing import Literal
 import av
 import numpy as np
 
-from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ
+from erf_tfd.core.clock import FRAME_RATE_HZ
+from erf_tfd.media.encoding import encode_aac
 
 
 def encode_mp4(
@@ -31,19 +32,10 @@ def encode_mp4(
             video = container.add_stream(codec, FRAME_RATE_HZ, options)
             video.cctx.height, video.cctx.width = frames.shape[1:3]
         if samples is not None:
-            audio = container.add_stream("aac", sound_rate_hz, {"aac_coder": "fast"}, layout="mono")
-            audio.cctx.bit_rate = sound_bits_per_second
-            packets += audio.encode(sound_frame(samples)) + audio.encode(None)
+            packets += encode_aac(container, samples, sound_rate_hz, sound_bits_per_second)
         if frames is not None:
             for frame in frames:
                 packets += video.encode(av.VideoFrame.from_ndarray(frame, format="rgb24"))
             packets += video.encode(None)
         container.mux(packets)
     return file.getvalue()
-
-
-def sound_frame(samples: np.ndarray) -> av.AudioFrame:
-    """Wrap mono samples at 16 kHz for an encoder."""
-    frame = av.AudioFrame.from_ndarray(samples.astype(np.float32)[None], "flt", "mono")
-    frame.sample_rate, frame.pts = SAMPLE_RATE_HZ, 0
-    return frame

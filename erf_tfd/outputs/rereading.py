@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from threading import Event
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
 from joblib import cpu_count
 
@@ -40,3 +40,21 @@ def reread(
 
     with closing(map_in_threads(attempt, outcomes, workers or cpu_count(), stop)) as found:
         yield from track(found, title, len(outcomes), quiet_if_brief=True)
+
+
+def attach(
+    field: Literal["thumbnails", "previews"],
+    make: Callable[[Source, Outcome, Event], tuple[bytes, ...]],
+    outcomes: Sequence[Outcome],
+    chosen: Sequence[Outcome],
+    workers: int | None,
+) -> list[Outcome]:
+    """Fill a field of the chosen outcomes where it is empty, and empty it in the others."""
+    kept: dict[int, Any] = {id(outcome): getattr(outcome, field) for outcome in chosen}
+    waiting = [o for o in outcomes if kept.get(id(o)) == () and not o.removed]
+    for outcome, made in zip(waiting, reread(make, waiting, field.title(), workers), strict=True):
+        kept[id(outcome)] = made or ()
+    return [
+        replace(o, **{field: kept.get(id(o), ())}) if getattr(o, field) or id(o) in kept else o
+        for o in outcomes
+    ]

@@ -9,8 +9,9 @@ from dataclasses import replace
 import av
 import numpy as np
 
-from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.core.tracks import Track
+from erf_tfd.media.encoding import encode_aac
 from erf_tfd.media.sound import Sound
 from erf_tfd.media.source import Source
 from erf_tfd.report.stills import frames_at
@@ -74,10 +75,8 @@ def _encode(source: Source, span: range, samples: np.ndarray) -> Generator[None,
             packets += picture.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels)))
         packets += picture.encode(None) if picture else []
         if len(samples):
-            sound = container.add_stream("aac", SOUND_RATE_HZ, {"aac_coder": "fast"}, layout="mono")
-            sound.cctx.bit_rate = SOUND_BITS_PER_SECOND
-            frame = av.AudioFrame.from_ndarray(samples.clip(-1, 1)[None], "flt", "mono")
-            frame.sample_rate, frame.pts = SAMPLE_RATE_HZ, 0
-            packets += sound.encode(frame) + sound.encode(None)
+            packets += encode_aac(
+                container, samples.clip(-1, 1), SOUND_RATE_HZ, SOUND_BITS_PER_SECOND
+            )
         container.mux(packets)
     return file.getvalue()

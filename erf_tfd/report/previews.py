@@ -1,12 +1,11 @@
 """Choose the segments that get a preview clip, which plays where the source file does not."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from threading import Event
 
 from erf_tfd.media.isolation import iterate_in_subprocess
 from erf_tfd.media.source import Source
-from erf_tfd.outputs.rereading import reread
+from erf_tfd.outputs.rereading import attach
 from erf_tfd.outputs.tables import Outcome, most_suspicious, without_duplicates
 from erf_tfd.report.preview_clips import preview_clips
 
@@ -20,15 +19,8 @@ def add_previews(outcomes: Sequence[Outcome], workers: int | None = None) -> lis
     flagged = [outcome for outcome in outcomes if outcome.result.segments and not outcome.removed]
     originals = without_duplicates(flagged)
     groups = originals, [outcome for outcome in originals if outcome.is_new]
-    chosen = {id(o): o for group in groups for o in most_suspicious(group, MOST_VIDEOS)}
-    waiting = [outcome for outcome in chosen.values() if not outcome.previews]
-    kept = {key: outcome.previews for key, outcome in chosen.items()}
-    for outcome, made in zip(waiting, reread(_make, waiting, "Previews", workers), strict=True):
-        kept[id(outcome)] = made or ()
-    return [
-        replace(o, previews=kept.get(id(o), ())) if o.previews or id(o) in kept else o
-        for o in outcomes
-    ]
+    chosen = [outcome for group in groups for outcome in most_suspicious(group, MOST_VIDEOS)]
+    return attach("previews", _make, outcomes, chosen, workers)
 
 
 def _make(source: Source, outcome: Outcome, stop: Event) -> tuple[bytes, ...]:

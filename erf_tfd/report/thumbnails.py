@@ -5,12 +5,11 @@ segment, the page shows a frame of the source file itself.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from threading import Event
 
 from erf_tfd.media.isolation import iterate_in_subprocess
 from erf_tfd.media.source import Source
-from erf_tfd.outputs.rereading import reread
+from erf_tfd.outputs.rereading import attach
 from erf_tfd.outputs.tables import Outcome, most_suspicious, without_duplicates
 from erf_tfd.report.stills import stills
 
@@ -22,14 +21,7 @@ def add_thumbnails(outcomes: Sequence[Outcome], workers: int | None = None) -> l
     """Add thumbnails to the likeliest fakes that lack them, and drop those of other videos."""
     flagged = without_duplicates([outcome for outcome in outcomes if outcome.result.segments])
     chosen = most_suspicious(flagged, MOST_VIDEOS)
-    waiting = [outcome for outcome in chosen if not (outcome.thumbnails or outcome.removed)]
-    kept = {id(outcome): outcome.thumbnails for outcome in chosen}
-    for outcome, made in zip(waiting, reread(_make, waiting, "Thumbnails", workers), strict=True):
-        kept[id(outcome)] = made or ()
-    return [
-        replace(o, thumbnails=kept.get(id(o), ())) if o.thumbnails or id(o) in kept else o
-        for o in outcomes
-    ]
+    return attach("thumbnails", _make, outcomes, chosen, workers)
 
 
 def _make(source: Source, outcome: Outcome, stop: Event) -> tuple[bytes, ...]:
