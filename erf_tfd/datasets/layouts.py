@@ -24,7 +24,7 @@ KNOWN_ROOTS = (
     "of LAV-DF (metadata.min.json), or a CSV file of labels"
 )
 
-Report = Callable[[str], None]
+FaultHandler = Callable[[str], None]
 
 
 def _refuse(fault: str) -> None:
@@ -43,7 +43,7 @@ class Split(ABC):
     """Public data sets hold face crops, whatever their size."""
 
     @abstractmethod
-    def labels(self, on_unlabelled: Report = _refuse) -> Iterator[Label]:
+    def labels(self, on_unlabelled: FaultHandler = _refuse) -> Iterator[Label]:
         """One label for each video; none at all for an unlabelled split."""
 
     def videos(self) -> list[str]:
@@ -57,7 +57,7 @@ class Split(ABC):
 class DdlAv(Split):
     layout = "ddl-av"
 
-    def labels(self, on_unlabelled: Report = _refuse) -> Iterator[Label]:
+    def labels(self, on_unlabelled: FaultHandler = _refuse) -> Iterator[Label]:
         if not self.metadata.exists():
             return
         labelled = set()
@@ -92,7 +92,7 @@ class AvDeepfake1M(Split):
         counted_from_above = next(names, "").startswith(f"{name}/")
         return split if counted_from_above else replace(split, media=deeper)
 
-    def labels(self, on_unlabelled: Report = _refuse) -> Iterator[Label]:
+    def labels(self, on_unlabelled: FaultHandler = _refuse) -> Iterator[Label]:
         return read_labels(self.metadata) if self.metadata.exists() else iter(())
 
     def videos(self) -> list[str]:
@@ -109,7 +109,7 @@ class AvDeepfake1M(Split):
 class LavDf(Split):
     layout = "lav-df"
 
-    def labels(self, on_unlabelled: Report = _refuse) -> Iterator[Label]:
+    def labels(self, on_unlabelled: FaultHandler = _refuse) -> Iterator[Label]:
         return (
             label for label in read_labels(self.metadata) if usual_split(label.split) == self.name
         )
@@ -121,7 +121,7 @@ class LabelTable(Split):
     layout = "ddl-av"
     face = "auto"
 
-    def labels(self, on_unlabelled: Report = _refuse) -> Iterator[Label]:
+    def labels(self, on_unlabelled: FaultHandler = _refuse) -> Iterator[Label]:
         return (label for label in read_label_table(self.metadata) if label.split == self.name)
 
     def locate(self, name: str) -> UPath:

@@ -8,9 +8,9 @@ from typing import get_args
 
 from erf_tfd.core.clock import Modality
 from erf_tfd.feature_cache import keys
-from erf_tfd.feature_cache.identification import identify
 from erf_tfd.feature_cache.memo import DigestRecord
 from erf_tfd.feature_cache.parquet import RowHeader
+from erf_tfd.feature_cache.recognition import find_digests
 from erf_tfd.media.source import READERS, FaceMode, Source
 from erf_tfd.storage.inventory import Inventory
 from erf_tfd.storage.paths import locate, printable
@@ -74,7 +74,7 @@ class Liveness:
                 same.append(record)
             elif stamp and stamp.n_bytes == record.source_bytes:
                 doubted[record] = Source(then.path)
-        pairs = zip(doubted, identify([*doubted.values()]), strict=True)
+        pairs = zip(doubted, find_digests([*doubted.values()]), strict=True)
         return same + [record for record, now in pairs if now.digest in (None, record.digest)]
 
 

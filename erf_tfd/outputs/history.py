@@ -8,9 +8,9 @@ from dataclasses import replace
 from upath import UPath
 
 from erf_tfd.datasets.listing import Video
-from erf_tfd.feature_cache.identification import identify
 from erf_tfd.feature_cache.keys import scoring_key, version_1_result_key
 from erf_tfd.feature_cache.memo import Memo
+from erf_tfd.feature_cache.recognition import find_digests
 from erf_tfd.media.source import Source
 from erf_tfd.outputs.journal import Journal, JournalEntry
 from erf_tfd.outputs.tables import Outcome
@@ -51,7 +51,7 @@ class History:
 
         memo = Memo(cache) if cache else None
         judged = {videos[i].source.path for i, old in doubted.items() if old and not old.error}
-        sources = identify([videos[index].source for index in doubted], memo, judged)
+        sources = find_digests([videos[index].source for index in doubted], memo, judged)
         listed = {printable(video.source.path) for video in videos}
         twins = {(e.origin.scorer, e.content): e for e in self._entries if not e.error}
         # A file that moved along with its copies keeps its own date, by its name.

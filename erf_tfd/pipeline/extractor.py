@@ -44,11 +44,11 @@ class Extractor:
         self,
         encoders: Iterable[Encoder],
         cache: UPath | None = None,
-        identifies: bool = False,
+        finds_digests: bool = False,
         memo: Memo | None = None,
     ) -> None:
-        """With a cache or with `identifies`, it finds each file's digest."""
-        self._encoders, self._identifies = list(encoders), identifies or cache is not None
+        """With a cache or with `finds_digests`, it finds each file's digest."""
+        self._encoders, self._finds_digests = list(encoders), finds_digests or cache is not None
         self.memo = memo or (Memo(cache) if cache is not None else None)
         self.caches = {
             encoder.modality: FeatureCache(
@@ -118,7 +118,7 @@ class Extractor:
         return self.memo.recall(source) if self.memo else source
 
     def _identify(self, source: Source, copy: Source, stop: Event) -> Source:
-        if not self._identifies or (source := self._recall(source)).digest:
+        if not self._finds_digests or (source := self._recall(source)).digest:
             return source
         if is_local(source.path):  # It may have been listed hours ago.
             source = self._recall(source.restamped())

@@ -29,7 +29,7 @@ class SharedExtractor:
     """Has an `Extractor` for each model, of the encoders that no model before it has."""
 
     def __init__(
-        self, models: Sequence[Model], cache: UPath | None = None, identifies: bool = False
+        self, models: Sequence[Model], cache: UPath | None = None, finds_digests: bool = False
     ) -> None:
         self.memo = Memo(cache) if cache is not None else None
         self.passes: list[Modality] = []
@@ -45,7 +45,9 @@ class SharedExtractor:
                 for modality, encoder in model.encoders.items()
             }
             own = [model.encoders[modality] for modality in owners if owners[modality] == index]
-            self._extractors.append(Extractor(own, cache, identifies, self.memo) if own else None)
+            self._extractors.append(
+                Extractor(own, cache, finds_digests, self.memo) if own else None
+            )
             self._owners.append(owners)
             self.passes += [encoder.modality for encoder in own]
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from erf_tfd.datasets.listing import Video
-from erf_tfd.feature_cache.identification import identify
 from erf_tfd.feature_cache.memo import Memo
+from erf_tfd.feature_cache.recognition import find_digests
 
 
 def find_copies(videos: Sequence[Video], memo: Memo | None) -> tuple[list[Video], dict[int, int]]:
@@ -19,7 +19,7 @@ def find_copies(videos: Sequence[Video], memo: Memo | None) -> tuple[list[Video]
     doubted = [index for index, size in enumerate(sizes) if size and counts[size] > 1]
     found, first, originals = [*videos], dict[object, int](), {}
     for index, source in zip(
-        doubted, identify([videos[i].source for i in doubted], memo), strict=True
+        doubted, find_digests([videos[i].source for i in doubted], memo), strict=True
     ):
         found[index] = replace(videos[index], source=source)
         if (

@@ -87,7 +87,7 @@ class Job:
 class Worker:
     def __init__(self, job: Job, detector: Detector) -> None:
         self.job, self.detector, self.stop = job, detector, Event()
-        self.extractor = SharedExtractor(detector.models, job.cache, identifies=True)
+        self.extractor = SharedExtractor(detector.models, job.cache, finds_digests=True)
         self.device_type = detector.model.visual.device_type
         self.report: Callable[[Report], None] = _report_to_parent
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from upath import UPath
 
 from erf_tfd.datasets.listing import Video, list_videos
-from erf_tfd.feature_cache.identification import identify
+from erf_tfd.feature_cache.recognition import find_digests
 from erf_tfd.outputs.history import History
 from erf_tfd.outputs.journal import Journal
 from erf_tfd.outputs.tables import results_table
@@ -19,7 +19,7 @@ def night(videos, out):
     outcomes = history.recall(list_videos([videos]).videos)
     for index, video in enumerate(outcomes):
         if isinstance(video, Video):
-            known = replace(video, source=identify([video.source])[0])
+            known = replace(video, source=find_digests([video.source])[0])
             outcomes[index] = replace(make_outcome(video.name, 0.1), video=known)
     outcomes += history.unlisted(outcomes)
     history.close(outcomes)

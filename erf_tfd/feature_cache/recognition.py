@@ -19,7 +19,7 @@ from erf_tfd.runtime.progress import track
 BATCH_FILES = 256
 
 
-def identify(
+def find_digests(
     sources: Sequence[Source], memo: Memo | None = None, of_version_1: Container[UPath] = ()
 ) -> list[Source]:
     """Add each source's digests, and its revisions if it is `of_version_1` and can be read."""
@@ -31,7 +31,7 @@ def identify(
     def is_needed(source: Source) -> bool:
         return not source.digest or lacks_revisions(source)
 
-    def identify_batch(start: int) -> list[Source]:
+    def digest_batch(start: int) -> list[Source]:
         batch = [memo.recall(s) if memo else s for s in sources[start : start + size]]
         with closing(local_copies([*batch], is_needed, stop)) as copies:
             for index, copy in enumerate(copies):
@@ -45,6 +45,6 @@ def identify(
         return batch
 
     starts = range(0, len(sources), size)
-    with closing(map_in_threads(identify_batch, starts, cpu_count(), stop)) as batches:
+    with closing(map_in_threads(digest_batch, starts, cpu_count(), stop)) as batches:
         found = (source for batch in batches for source in batch)
         return list(track(found, "Recognising files", len(sources), quiet_if_brief=True))
