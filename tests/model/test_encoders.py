@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -86,3 +88,25 @@ def test_bf16_gives_the_features_of_fp32_and_can_train(detector, tmp_path, monke
         logits = Probe(encoder.width, encoder.steps_per_frame)(Steps(encoder(inputs, mask), mask))
         loss = sum(frame_loss(own, torch.tensor([[[2.0, 5]]])) for own in logits)
     assert all(g.isfinite().all() for g in torch.autograd.grad(loss, list(encoder.parameters())))
+
+
+def test_the_face_encoder_gives_the_same_without_its_short_cuts():
+    """Scoring folds the batch norms, goes a few frames at a time, and leaves the gaps out."""
+    encoder = build_encoder(load_preset("base").visual)
+    wide, present = torch.randn(1, 40, encoder.backbone.width).half(), torch.ones(1, 40).bool()
+    present[0, 5:12] = present[0, 30] = False
+    norms = [m for m in encoder.modules() if isinstance(m, torch.nn.modules.batchnorm._BatchNorm)]
+    with torch.no_grad():
+        for norm in norms:
+            norm.momentum = 1.0
+            norm.weight.uniform_(0.5, 2), norm.bias.normal_()
+        encoder.train()(wide, present)
+        for norm in norms:  # So that each keeps its statistics, though the layers around it train.
+            norm.forward = partial(normalise, norm)
+        plain = encoder(wide, present)
+        torch.testing.assert_close(encoder.eval()(wide, present), plain, atol=1e-3, rtol=0)
+
+
+def normalise(norm, x):
+    statistics = norm.running_mean, norm.running_var
+    return torch.nn.functional.batch_norm(x, *statistics, norm.weight, norm.bias)

@@ -7,6 +7,7 @@ since they would only tell it who is speaking.
 """
 
 from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from erf_tfd.core.clock import FRAME_RATE_HZ
-from erf_tfd.model.encoders.encoder import TrainedEncoder
+from erf_tfd.model.encoders.encoder import TrainedEncoder, at_present_steps
 from erf_tfd.model.encoders.face_maps import N_COLOURS, N_FRAMES_AT_ONCE, N_MAPS, FaceMaps
 from erf_tfd.settings.schema import FaceEncoderSettings
 
@@ -68,46 +69,65 @@ class FaceEncoder(TrainedEncoder):
         return torch.cat([maps.flatten(1).to(wide.dtype), brightness * contrast], dim=1)
 
     def forward(self, wide: Tensor, present: Tensor) -> Tensor:
-        maps, brightness = self.backbone.split(wide)
         # A gap is not compared across: it may hide a cut.
-        follows = F.pad(present[:, 1:] & present[:, :-1], (1, 0)).flatten()
-        with torch.autocast(wide.device.type, enabled=False):  # The differences are too faint.
-            views = self._compare(maps.float(), present, follows)
-        seen = self._see(brightness.flatten(0, 1), follows)
-        x = torch.cat([views.to(seen.dtype), seen.movedim(1, -1)], dim=-1).movedim(-1, 1)
-        for index, layer in enumerate(self.layers):
-            x = layer(_with_neighbours(x, follows) if 0 < index <= N_SHIFTS else x)
-        # A forged mouth is a small part of the frame, which the maximum keeps.
-        found = self.output(torch.cat([x.mean(dim=(2, 3)), x.amax(dim=(2, 3))], dim=1))
+        follows = F.pad(present[:, 1:] & present[:, :-1], (1, 0))
+        # Leaving the gaps out changes no value. A GPU would have to wait to learn where they are.
+        if (
+            wide.is_cpu
+            and len(wide) == 1
+            and not self.training
+            and 0 < present.sum() < len(wide[0])
+        ):
+            return at_present_steps(self._encode(wide[present][None], follows[present]), present)
+        found = self._encode(wide, follows.flatten())
         return found.unflatten(0, present.shape) * present[..., None]
 
-    def _compare(self, maps: Tensor, present: Tensor, follows: Tensor) -> Tensor:
-        """[clips, frames, side, side, maps] to [all frames, side, side, views]."""
-        shots = (~follows).cumsum(dim=0).view_as(present)
-        ticks = torch.arange(present.shape[1], device=maps.device)
-        near = (ticks[:, None] - ticks).abs() <= USUAL_RADIUS_FRAMES
-        nearby = F.normalize(((shots[..., None] == shots[:, None]) & near).float(), p=1, dim=-1)
-        scaled = (maps * self.gains).flatten(2)
-        unusual = torch.baddbmm(scaled, nearby, scaled, alpha=-1).flatten(0, 1)
-        maps, scaled = maps.flatten(0, 1), scaled.flatten(0, 1)
-        changes = scaled.diff(dim=0, prepend=scaled[:1]).mul_(follows[:, None])
-        differences = [_flattened(x).mul_(3).view_as(maps) for x in (changes, unusual)]
-        return torch.cat([maps[..., N_COLOURS:], *differences], dim=-1)
-
-    def _see(self, brightness: Tensor, follows: Tensor) -> Tensor:
-        """[frames, 4 side, 4 side] to [frames, channels, side, side]."""
-        n_frames, found = len(brightness), []
+    def _encode(self, wide: Tensor, follows: Tensor) -> Tensor:
+        """[clips, frames, the backbone's width] to [all frames, width]."""
+        maps, brightness = self.backbone.split(wide)
+        with torch.autocast(wide.device.type, enabled=False):  # The differences are too faint.
+            usual = _usual(maps.float(), follows).flatten(0, 1)
+        maps, brightness, n_frames = maps.flatten(0, 1), brightness.flatten(0, 1), len(follows)
         n_at_once = n_frames if self.training else 4 * N_FRAMES_AT_ONCE[self.device.type]
         around = torch.arange(-1, n_frames + 1, device=self.device).clamp(0, n_frames - 1)
-        follows = F.pad(follows, (0, 1))[:, None, None]
+        linked, found = F.pad(follows, (0, 1))[:, None, None], []
         for start in range(0, n_frames, n_at_once):
-            frames = brightness[around[start : start + n_at_once + 2]].float().mul_(PIXEL_GAIN)
-            changes = _flattened(frames.diff(dim=0).mul_(follows[start : start + n_at_once + 1]))
-            views = frames.new_empty(*changes[1:].shape, 3)  # `stack` is slow on a last axis.
-            views[..., 0] = _flattened(_detail(frames[1:-1]))
-            views[..., 1], views[..., 2] = changes[:-1], changes[1:]
-            found.append(self.pixels(views.movedim(-1, 1)))
-        return torch.cat(found)
+            frames, links = around[start : start + n_at_once + 2], linked[start:][: n_at_once + 1]
+            seen = self._see(brightness.index_select(0, frames), links).movedim(1, -1)
+            own = maps.index_select(0, frames[:-1]).float()
+            views = self._compare(own, usual[start : start + n_at_once], links[:-1])
+            views = torch.cat([*(view.to(seen.dtype) for view in views), seen], dim=-1)
+            found.append(self.layers[0](views.movedim(-1, 1)))
+        x = torch.cat(found)
+        for index, layer in enumerate(self.layers[1:]):
+            x = layer(_with_neighbours(x, follows) if index < N_SHIFTS else x)
+        # A forged mouth is a small part of the frame, which the maximum keeps.
+        return self.output(torch.cat([x.mean(dim=(2, 3)), x.amax(dim=(2, 3))], dim=1))
+
+    def _compare(self, maps: Tensor, usual: Tensor, follows: Tensor) -> list[Tensor]:
+        """List the views of maps [frames, side, side, maps], which begin one frame early."""
+        gains = self.gains.repeat(maps.shape[2], 1)  # Broadcasting along so short an axis is slow.
+        changes, unusual = maps.diff(dim=0).mul_(follows[..., None]), maps[1:] - usual
+        differences = (_flattened(x.mul_(gains)).mul_(3) for x in (changes, unusual))
+        return [maps[1:, ..., N_COLOURS:], *differences]
+
+    def _see(self, brightness: Tensor, follows: Tensor) -> Tensor:
+        """[frames and one at each end, 4 side, 4 side] to [frames, channels, side, side]."""
+        frames = brightness.float().mul_(PIXEL_GAIN)
+        changes = _flattened(frames.diff(dim=0).mul_(follows))
+        views = frames.new_empty(*changes[1:].shape, 3)  # `stack` is slow on a last axis.
+        views[..., 0] = _flattened(_detail(frames[1:-1]))
+        views[..., 1], views[..., 2] = changes[:-1], changes[1:]
+        return self.pixels(views.movedim(-1, 1))
+
+
+def _usual(maps: Tensor, follows: Tensor) -> Tensor:
+    """Average maps [clips, frames, ...] over the nearby frames of the same shot."""
+    shots = (~follows).cumsum(dim=0).view(maps.shape[:2])
+    ticks = torch.arange(maps.shape[1], device=maps.device)
+    near = (ticks[:, None] - ticks).abs() <= USUAL_RADIUS_FRAMES
+    nearby = F.normalize(((shots[..., None] == shots[:, None]) & near).float(), p=1, dim=-1)
+    return (nearby @ maps.flatten(2)).view_as(maps)
 
 
 def _flattened(differences: Tensor) -> Tensor:
@@ -130,8 +150,22 @@ def _with_neighbours(x: Tensor, follows: Tensor) -> Tensor:
     return torch.cat([*shifted, own], dim=-1).movedim(-1, 1)
 
 
+class _ConvNormRelu(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        """Outside training, fold the batch norm into the weights, which saves a pass over `x`."""
+        conv, norm, _ = cast(tuple[nn.Conv2d, Any, nn.ReLU], self)
+        if norm.training:
+            return super().forward(x)
+        scales = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        weight, bias = (
+            conv.weight * scales[:, None, None, None],
+            norm.bias - norm.running_mean * scales,
+        )
+        return F.conv2d(x, weight, bias, conv.stride, conv.padding).relu_()
+
+
 def _layer(n_in: int, n_out: int, stride: int) -> nn.Module:
-    return nn.Sequential(
+    return _ConvNormRelu(
         nn.Conv2d(n_in, n_out, 3, stride, padding=1, bias=False),
         nn.BatchNorm2d(n_out),
         nn.ReLU(inplace=True),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -59,27 +60,33 @@ def measure(frames: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
     for start in range(0, n_frames, n_at_once):
         some = slice(start, start + n_at_once)
         luma, colours = _planes(frames[some])
-        quarters = _mean_of_pairs(_mean_of_pairs(luma, 0), 1)
-        mean = quarters.mean(dim=(0, 1))
-        fine = luma.unflatten(1, (2, 2)).unflatten(0, (2, 2)) - quarters[:, None, :, None]
+        own, by_quarter = maps[:, some], luma.unflatten(1, (2, 2)).unflatten(0, (2, 2))
+        quarters = torch.add(*torch.add(*by_quarter.unbind(1)).unbind(2)).div_(4)
+        torch.sum(colours, dim=1, out=own[1:3])
+        mean = torch.mean(quarters, dim=(0, 1), out=own[0])
+        _sum_squares(by_quarter - quarters[:, None, :, None], own[3])
+        _sum_squares(quarters - mean, own[4])
         change = torch.empty_like(luma)
         torch.sub(luma[:, :, 0], luma[:, :, 0] if last is None else last, out=change[:, :, 0])
         torch.sub(luma[:, :, 1:], luma[:, :, :-1], out=change[:, :, 1:])
-        energies = (x.square_().flatten(0, -4).mean(dim=0) for x in (fine, quarters - mean, change))
-        maps[:, some] = torch.stack([mean, *colours, *energies])
-        brightness[some].permute(4, 2, 0, 1, 3).copy_(quarters.div_(64).sub_(2))
+        _sum_squares(change, own[5])
+        grey = quarters.div_(64).sub_(2).half()
+        for across, down in product(range(2), repeat=2):  # One copy of all four is slower.
+            brightness[some, :, down, :, across] = grey[across, down]
         last = luma[:, :, -1]
     maps[5] *= F.pad(present[:-1], (1, 0))[:, None, None]  # Nothing moves out of a gap.
-    maps[0].div_(64).sub_(2)
-    maps[1:3].div_(32)
-    maps[3:].add_(0.5).log_().div_(2).sub_(1)
+    for energy, n_summed in zip(maps[3:], (BLOCK**2, 4, BLOCK**2), strict=True):
+        energy.div_(n_summed).add_(0.5).log_()
     # Averaging the logarithms keeps one strong edge from hiding the texture beside it.
-    pooled = _mean_of_pairs(_mean_of_pairs(maps, 2), 3).movedim(0, -1)
-    return pooled.half(), brightness.view(n_frames, 2 * side, 2 * side)
+    pooled = _sum_of_pairs(_sum_of_pairs(maps, 2), 3)
+    pooled[0].div_(4 * 64).sub_(2)
+    pooled[1:3].div_(4 * BLOCK * 32)
+    pooled[3:].div_(4 * 2).sub_(1)
+    return pooled.half().movedim(0, -1), brightness.view(n_frames, 2 * side, 2 * side)
 
 
 def _planes(frames: Tensor) -> tuple[Tensor, Tensor]:
-    """Luma [across, down, frames, side, side] by its place in a block, and each block's colours.
+    """Luma [across, down, frames, side, side] by its place in a block, and each row's colours.
 
     Sums within blocks are then sums of whole planes, which are many times faster.
     """
@@ -87,11 +94,15 @@ def _planes(frames: Tensor) -> tuple[Tensor, Tensor]:
     rows = frames.reshape(-1, side, BLOCK, side, 3 * BLOCK).movedim(2, 0)
     rows = rows.to(torch.float32, memory_format=torch.contiguous_format)
     planes = (_transform(frames.device) @ rows.flatten(0, -2).T).unflatten(1, rows.shape[:-1])
-    return planes[:BLOCK], planes[BLOCK:].mean(dim=1)
+    return planes[:BLOCK], planes[BLOCK:]
 
 
-def _mean_of_pairs(values: Tensor, dim: int) -> Tensor:
-    return torch.add(*values.unflatten(dim, (-1, 2)).unbind(dim + 1)).div_(2)
+def _sum_squares(planes: Tensor, out: Tensor) -> None:
+    torch.sum(planes.square_().flatten(0, -4), dim=0, out=out)
+
+
+def _sum_of_pairs(values: Tensor, dim: int) -> Tensor:
+    return torch.add(*values.unflatten(dim, (-1, 2)).unbind(dim + 1))
 
 
 @cache
