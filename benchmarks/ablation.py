@@ -1,10 +1,13 @@
 """The paper's three phases, and its comparison of sound alone, picture alone and both.
 
-python benchmarks/ablation.py FORGED --cache DIR [--also DATASET]...
+python benchmarks/ablation.py FORGED --cache DIR [--model DIR] [--also DATASET]... [--cratrans]
 
-FORGED is a set from `erf-tfd forge`. Every row keeps the shipped encoders, trains a network from
+FORGED is a set from `erf-tfd forge`. Every row keeps the model's encoders, trains a network from
 scratch on `train`, chooses its epoch and fits its decision on `val`, and is measured on `test`.
 Each other data set adds a column of final scores. Run again, it goes on where it stopped.
+
+`--cratrans` trains only two networks, with the model's own settings, with and without CRATrans. It
+compares them on the clips that have both streams. `--paired` also trains on those alone.
 """
 
 from collections import defaultdict
@@ -15,6 +18,7 @@ from typing import Any
 import numpy as np
 import torch
 import typer
+from scoring import print_cells, print_header
 from upath import UPath
 
 from erf_tfd.core.clock import FRAME_RATE_HZ, MODALITIES, Modality
@@ -23,10 +27,11 @@ from erf_tfd.datasets.layouts import find_splits
 from erf_tfd.evaluation.metrics import measure
 from erf_tfd.evaluation.protocols import PROTOCOLS
 from erf_tfd.model.batching import Excerpt, collate
-from erf_tfd.model.checkpoint import SHIPPED_MODEL, Model, new_model, read_model
+from erf_tfd.model.checkpoint import Model, locate_model, new_model, read_model
 from erf_tfd.model.network import OTHER
 from erf_tfd.model.steps import Steps
 from erf_tfd.model.targets import pad_segments, step_targets
+from erf_tfd.runtime.hardware import choose_device
 from erf_tfd.storage.paths import locate, prepare_folder
 from erf_tfd.training.examples import Examples
 from erf_tfd.training.label_checks import check_labels
@@ -64,17 +69,21 @@ class Trained:
 
 @dataclass(frozen=True)
 class Experiment:
+    start: Model
     dataset: Dataset
     test: Examples
     others: list[Examples]
     cache: UPath
-    epochs: int
+    training: Changes
 
     def train(self, name: str, changes: Changes, heard: Sequence[Modality] = MODALITIES) -> Trained:
-        shipped = read_model(SHIPPED_MODEL)
-        model = new_model(shipped.settings.changed(changes | {"training": {"epochs": self.epochs}}))
+        model = new_model(self.start.settings.changed(changes | {"training": self.training}))
         for modality, encoder in model.encoders.items():
-            encoder.load_state_dict(shipped.encoders[modality].state_dict())
+            encoder.load_state_dict(self.start.encoders[modality].state_dict())
+            if model.settings.network.edges:  # The probe was trained with the encoder.
+                probe = self.start.network.branches[modality].probe
+                model.network.branches[modality].probe.load_state_dict(probe.state_dict())
+        model.to(choose_device("auto"))
         dataset = self.dataset
         reader = CacheReader({m: model.encoders[m] for m in heard}, dataset.faults, self.cache)
         for examples in (dataset.training, dataset.validation, self.test, *self.others):
@@ -111,13 +120,11 @@ def print_row(name: str, trained: Trained, erf: str, clips: Sequence[ClipFinding
         figures.append(validation.measure(alike)["localization"] if alike else None)
     if clips is trained.test_clips:
         figures += [validation.measure(other)["final"] for other in trained.others]
-    cells = ("none" if figure is None else f"{figure:.3f}" for figure in figures)
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    print_cells(name, *figures)
 
 
-def print_header(title: str, others: Sequence[str] = ()) -> None:
-    columns = (title, *FIGURES, *LENGTHS, *others)
-    print(f"\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+def print_columns(title: str, others: Sequence[str] = ()) -> None:
+    print_header(title, *FIGURES, *LENGTHS, *others)
 
 
 def print_gain(name: str, before: Trained, after: Trained) -> None:
@@ -128,8 +135,11 @@ def print_gain(name: str, before: Trained, after: Trained) -> None:
     for chosen in rng.integers(len(labels), size=(200, len(labels))):
         some = [[own[index] for index in chosen] for own in (*pair, labels)]
         old, new = (measure(own, some[2], PROTOCOLS["ddl-av"], 0.5)["final"] for own in some[:2])
-        gains.append(new - old)
-    print(f"{name} gains {np.quantile(gains, 0.025):+.3f} to {np.quantile(gains, 0.975):+.3f}")
+        if old is not None:  # A small draw may hold only one class.
+            gains.append(new - old)
+    old, new = (own.validation.measure(own.test_clips)["final"] for own in (before, after))
+    low, high = np.quantile(gains, (0.025, 0.975))
+    print(f"{name} gains {new - old:+.3f} ({low:+.3f} to {high:+.3f})")
 
 
 @torch.inference_mode()
@@ -146,6 +156,7 @@ def print_reconstruction(trained: Trained, paired: Examples) -> None:
             )
             spans = pad_segments([example.label.segments(own)], model.encoders[own].rate_hz)
             forged, known = step_targets(spans, len(in_step))[0] > 0.5, features[own].mask[0]
+            forged = forged.to(known.device)
             errors[own, "genuine"] += in_step[known & ~forged].tolist()
             errors[own, "genuine, other stream reversed"] += out_of_step[known & ~forged].tolist()
             errors[own, "forged"] += in_step[known & forged].tolist()
@@ -153,20 +164,24 @@ def print_reconstruction(trained: Trained, paired: Examples) -> None:
         print(f"CRATrans's error on {modality} steps, {steps}: {np.mean(values):.3f}")
 
 
-def main(
-    forged: str, cache: str = typer.Option(), also: list[str] | None = None, epochs: int = 4
-) -> None:
-    root = locate(forged)
-    dataset = read_dataset(root, read_model(SHIPPED_MODEL).settings.training)
-    roots = [locate(other) for other in also or ()]
-    surveys = [
-        check_labels(x) for x in (*find_splits(root, "test"), *(find_splits(r)[0] for r in roots))
-    ]
-    dataset.faults.report(fault for _, faults in surveys for fault in faults)
-    test, *others = (examples for examples, _ in surveys)
-    experiment = Experiment(dataset, test, others, prepare_folder(cache), epochs)
+def with_both_streams(examples: Examples) -> Examples:
+    return examples.having("audio").having("visual")
 
-    print_header(f"{len(test)} clips", [other.name for other in roots])
+
+def compare_cratrans(experiment: Experiment, others: Sequence[str]) -> None:
+    print_columns(f"{len(experiment.test)} clips with both streams", others)
+    pair = []
+    for name, cratrans in {"without CRATrans": False, "with CRATrans": True}.items():
+        trained = experiment.train(name.replace(" ", "-"), {"network": {"cratrans": cratrans}})
+        print_row(name, trained, experiment.start.settings.segments.erf, trained.test_clips)
+        pair.append(trained)
+    print()
+    print_gain("CRATrans", *pair)
+    print_reconstruction(pair[1], experiment.test)
+
+
+def compare_phases(experiment: Experiment, others: Sequence[str]) -> None:
+    print_columns(f"{len(experiment.test)} clips", others)
     boundary = experiment.train("boundary", BOUNDARY_ONLY)
     print_row("1. boundary module only", boundary, "none", boundary.test_clips)
     head = experiment.train("head", WITHOUT_CRATRANS)
@@ -176,9 +191,9 @@ def main(
     for erf in ("rule", "tree"):
         print_row(f"3. with ERF's {erf}", both, erf, both.test_clips)
 
-    paired = test.having("audio").having("visual")
+    paired = with_both_streams(experiment.test)
     files = {example.label.file for example in paired}
-    print_header(f"{len(paired)} clips with both streams")
+    print_columns(f"{len(paired)} clips with both streams")
     for name, trained in {
         "sound alone": experiment.train("sound", PAPER, ["audio"]),
         "picture alone": experiment.train("picture", PAPER, ["visual"]),
@@ -191,6 +206,43 @@ def main(
     print_gain("The head", boundary, head)
     print_gain("CRATrans", head, both)
     print_reconstruction(both, paired)
+
+
+def main(
+    forged: str,
+    cache: str = typer.Option(),
+    model: str | None = None,
+    also: list[str] | None = None,
+    cratrans: bool = False,
+    paired: bool = False,
+    clips: int = typer.Option(1_000_000, help="The most of each split."),
+    epochs: int = 4,
+    seed: int = 0,
+) -> None:
+    start = read_model(locate_model(model))
+    dataset = read_dataset(root := locate(forged), start.settings.training)
+    roots = [locate(other) for other in also or ()]
+    surveys = [
+        check_labels(x) for x in (*find_splits(root, "test"), *(find_splits(r)[0] for r in roots))
+    ]
+    dataset.faults.report(fault for _, faults in surveys for fault in faults)
+    test, *others = (examples for examples, _ in surveys)
+
+    def choose(examples: Examples, both: bool) -> Examples:
+        if not (chosen := with_both_streams(examples) if both else examples):
+            raise typer.BadParameter(f"a split of {forged} has no clip with both streams")
+        return chosen.at_most(clips, seed=0)
+
+    training, validation = (choose(x, paired) for x in (dataset.training, dataset.validation))
+    experiment = Experiment(
+        start,
+        replace(dataset, training=training, validation=validation),
+        choose(test, paired or cratrans),
+        others,
+        prepare_folder(cache),
+        {"epochs": epochs, "seed": seed, "kept_stream": None, "end_to_end": False},
+    )
+    (compare_cratrans if cratrans else compare_phases)(experiment, [x.name for x in roots])
 
 
 if __name__ == "__main__":

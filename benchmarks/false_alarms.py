@@ -3,8 +3,8 @@
 python benchmarks/false_alarms.py GENUINE... [--model DIR]
 
 Of a folder, only the speakers that `erf-tfd forge` holds out of training are used. Files are used
-as given. The speech is played end to end, each video is scored at falling bitrates, and
-then their pictures are joined.
+as given. The speech is played end to end, and each video is scored at falling bitrates.
+long_recordings.py measures the picture of long video.
 """
 
 import tempfile
@@ -69,8 +69,6 @@ def cases(genuine: Sequence[Path]) -> Iterator[tuple[str, list[bytes]]]:
             if picture.present.all()  # A frame with no face would be written as a black one.
         ]
         yield f"video, CRF {crf}", files
-    if shots := [picture.values for picture, _ in videos if picture.present.all()]:
-        yield "pictures, end to end", [encode_mp4(np.concatenate(shots), None)]
 
 
 def main(genuine: list[Path], model: Path | None = None) -> None:
