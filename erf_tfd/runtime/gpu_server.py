@@ -117,19 +117,18 @@ def _answer(connection: Connection, modules: Sequence[nn.Module]) -> None:
     with connection, suppress(EOFError, ConnectionError):
         channel, kept = _Channel(connection, recv_handle(connection)), dict[Hashable, Any]()
         while True:
-            channel.send(_call(*channel.receive(copy=False), modules, kept))
+            channel.send(_call(channel.receive(copy=False), modules, kept))
 
 
 def _call(
-    function: Callable[..., Any],
-    arguments: list[Any],
-    keep: bool,
+    request: tuple[Callable[..., Any], list[Any], bool],
     modules: Sequence[nn.Module],
     kept: dict[Hashable, Any],
 ) -> Any:
     def find(key: Hashable) -> Any:
         return modules[key] if isinstance(key, int) else kept[key]
 
+    function, arguments, keep = request
     try:
         reply = function(*(find(x.key) if isinstance(x, _Held) else x for x in arguments))
     except Exception as error:

@@ -41,6 +41,8 @@ Models = str | Path | list[str | Path] | None
 """A model folder or the word shipped, or a list of them for an ensemble."""
 
 N_RUNS_AT_ONCE = 3
+GPU_REPORT_SECONDS = 30
+"""Of media. A report for each second would take Python from the GPU's owner, which reads them."""
 
 _starting = Lock()
 _parents: list[Connection] = []
@@ -97,7 +99,8 @@ class Worker:
         models = [cast(Model, weakref.proxy(model)) for model in self.detector.models]
         extractor = weakref.proxy(self.extractor)
         sources, report = [video.source for video in videos], self.report
-        stopwatch = Stopwatch(self.stop, lambda seconds: report(Report(number, seconds)))
+        least = GPU_REPORT_SECONDS if self.job.gpu_address else 0
+        stopwatch = Stopwatch(self.stop, _in_sums(least, lambda s: report(Report(number, s))))
         if self.job.scores:
             extractions, results = run_pipeline(models, extractor, sources, stopwatch, TASKS)
         else:
@@ -123,6 +126,20 @@ class Worker:
             self.job.journal.add(outcomes)
         report(final_report(number, outcomes))
         return outcomes, dict(stopwatch.seconds)
+
+
+def _in_sums(least: float, report: Callable[[float], None]) -> Callable[[float], None]:
+    """Add seconds up, and report them whenever there are enough."""
+    total, adding = 0.0, Lock()
+
+    def add(seconds: float) -> None:
+        nonlocal total
+        with adding:
+            if (total := total + seconds) >= least:
+                report(total)
+                total = 0.0
+
+    return add
 
 
 def final_report(number: int, outcomes: Sequence[Outcome]) -> Report:
