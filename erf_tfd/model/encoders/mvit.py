@@ -85,9 +85,9 @@ class MViT(TrainedEncoder):
     def _encode_clips(self, pixels: Tensor, mask: Tensor | None = None) -> Tensor:
         """[clips, frames, pixels] to [clips, frames, width]. `mask` is false in the padding."""
         (n_clips, n_frames, _), size = pixels.shape, self.settings.frame_size
-        frames = pixels.view(n_clips, n_frames, size, size, 3).movedim(-1, 1).float()
+        frames = pixels.to(torch.float32, copy=True).view(n_clips, n_frames, size, size, 3)
         # Centred, or the first layer norm would cancel all but a trace of a change in brightness.
-        frames = (frames - PIXEL_MEAN) / PIXEL_DEVIATION
+        frames = frames.sub_(PIXEL_MEAN).div_(PIXEL_DEVIATION).movedim(-1, 1)
         if mask is not None:
             frames *= mask[:, None, :, None, None]
         patches = self.stem(frames).flatten(2).mT
