@@ -24,12 +24,15 @@ from upath import UPath
 from erf_tfd.datasets.labels import Label
 from erf_tfd.datasets.layouts import find_splits
 from erf_tfd.model.checkpoint import Model, locate_model
-from erf_tfd.training import start, trainer
+from erf_tfd.outputs.submission import Prediction
+from erf_tfd.segments.aggregate import aggregate
+from erf_tfd.training import start
 from erf_tfd.training.examples import Example, Examples
 from erf_tfd.training.label_checks import Faults, check_labels
+from erf_tfd.training.marks import learn_from_marks
 from erf_tfd.training.reading import CacheReader
 from erf_tfd.training.splits import Dataset
-from erf_tfd.training.validation import Validation
+from erf_tfd.training.validation import ClipFindings, Validation
 
 FAULTS = Faults(skip=True)
 
@@ -45,16 +48,23 @@ def read_sets(folder: UPath) -> dict[str, Examples]:
     return sets
 
 
-def score(model: Model, sets: dict[str, Examples], cache: UPath) -> pd.DataFrame:
-    reader, rows = CacheReader(model.encoders, FAULTS, cache), []
+def infer(model: Model, sets: dict[str, Examples], cache: UPath) -> dict[str, list[ClipFindings]]:
+    """Run the network, whose findings no mark changes."""
+    reader, found = CacheReader(model.encoders, FAULTS, cache), {}
     for name, examples in sets.items():
         reader.fill(examples, f"Caching {name}")
-        validation = Validation(model, examples, reader, "ddl-av")
-        clips = validation.infer()
-        for clip, found in zip(clips, validation.predict(clips), strict=True):
-            label = clip.label
+        found[name] = Validation(model, examples, reader, "ddl-av").infer()
+    return found
+
+
+def score(model: Model, sets: dict[str, list[ClipFindings]]) -> pd.DataFrame:
+    rows = []
+    for name, clips in sets.items():
+        for clip in clips:
+            result = aggregate(clip.video, clip.findings, model.settings.segments, model.decision)
+            label, probability = clip.label, Prediction.of(result, "ddl-av").probability
             speaker = str(dict(label).get("speaker") or label.file)
-            rows.append((name, label.file, speaker, label.is_fake, found.probability))
+            rows.append((name, label.file, speaker, label.is_fake, probability))
     scores = pd.DataFrame(rows, columns=["set", "file", "speaker", "fake", "probability"])
     return scores.assign(wrong=(scores.probability > model.decision.threshold) != scores.fake)
 
@@ -74,13 +84,10 @@ def as_mark(clip: Example) -> Example:
 
 
 def fine_tune(model: Model, marks: Examples, cache: UPath) -> float:
-    """Return the seconds that it took. An earlier run's checkpoints are out of its sight."""
-    with tempfile.TemporaryDirectory() as scratch:
-        for path in cache.iterdir():
-            if path.name != "checkpoints":
-                Path(scratch, path.name).symlink_to(path.resolve())
+    """Return the seconds that it took."""
+    with tempfile.TemporaryDirectory() as out:
         dataset, started = Dataset(marks, marks, "ddl-av", FAULTS, few_marks=True), time.monotonic()
-        trainer.train(model, dataset, UPath(scratch, "model"), UPath(scratch), fine_tuning=True)
+        learn_from_marks(model, dataset, UPath(out), cache, model.settings.training)
         return time.monotonic() - started
 
 
@@ -98,11 +105,10 @@ def main(
     teach: list[str] | None = None,
     false_alarms_only: bool = False,
     threshold: float | None = None,
-    config: Path | None = None,
     seed: int = 0,
 ) -> None:
     def load() -> Model:
-        loaded = start.from_folder(locate_model(model), UPath(config) if config else None)
+        loaded = start.from_folder(locate_model(model), None)
         if threshold is not None:
             loaded.set_threshold(threshold)
         return loaded
@@ -110,7 +116,8 @@ def main(
     labelled = read_sets(UPath(sets))
     if unknown := set(teach or ()) - set(labelled):
         raise typer.BadParameter(f"{sets} has {', '.join(labelled)}, and no {', '.join(unknown)}")
-    before = score(load(), labelled, UPath(cache))
+    findings = infer(first := load(), labelled, UPath(cache))
+    before = score(first, findings)
     for name in teach or labelled:
         own = before[before.set == name]
         mistakes = own.assign(wrong=own.wrong & ~(own.fake & false_alarms_only))
@@ -125,7 +132,7 @@ def main(
         files, tuned = {*marked.file, *cleared.file}, load()
         marks = Examples(as_mark(clip) for clip in labelled[name] if clip.label.file in files)
         seconds = fine_tune(tuned, marks, UPath(cache))
-        after = score(tuned, labelled, UPath(cache))
+        after = score(tuned, findings)
         unseen = {"before": before.drop(reviewed.index), "after": after.drop(reviewed.index)}
         table = pd.concat(
             {when: x.groupby("set").apply(summarise) for when, x in unseen.items()}, axis=1

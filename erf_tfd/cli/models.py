@@ -94,7 +94,7 @@ def train(
         flows.train.fn(*arguments)
         return
     metrics = flows.train(*arguments)
-    print(f"The model is in {out}. On the clips that also chose its epoch:")
+    print(f"The model is in {out}. On the clips that it was also chosen by:")
     printing.print_metrics(metrics)
 
 

@@ -19,7 +19,7 @@ class Features:
     damaged: bool = False
     track: Track = field(default_factory=Track)
     others: tuple["Features", ...] = ()
-    """The further sound tracks, channels or faces. Only fine-tuning on marks learns from them."""
+    """The further sound tracks, channels or faces. Only fine-tuning learns from them."""
     notes: tuple[str, ...] = ()
     """What could not be examined."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from erf_tfd.core.clock import Modality
 from erf_tfd.errors import UsageError
 from erf_tfd.flows.decorator import flow
-from erf_tfd.model.checkpoint import locate_model
+from erf_tfd.model.checkpoint import locate_model, read_model
 from erf_tfd.runtime.hardware import DeviceChoice, choose_device
 from erf_tfd.storage.locking import lock_folder
 from erf_tfd.storage.paths import locate, locate_existing, prepare_folder
@@ -28,7 +28,7 @@ def train(
 ) -> dict[str, float | None]:
     """Train from a preset, or fine-tune a model folder, and return the validation figures."""
     # They take a second to import, which scoring should not wait for.
-    from erf_tfd.training import processes, start, trainer
+    from erf_tfd.training import marks, processes, start, trainer
     from erf_tfd.training.output_folder import check_training_files
     from erf_tfd.training.splits import read_dataset
 
@@ -61,4 +61,8 @@ def train(
             cache_root = prepare_folder(cache or folder / "cache")
             fine_tuning = bool(model and not preset)
             clips = read_dataset(roots, learner.settings.training, skip_faulty, fine_tuning)
-            return trainer.train(learner.to(chosen), clips, folder, cache_root, fine_tuning)
+            learner.to(chosen)
+            if trained and clips.few_marks:
+                trained_with = read_model(trained).settings.training
+                return marks.learn_from_marks(learner, clips, folder, cache_root, trained_with)
+            return trainer.train(learner, clips, folder, cache_root, fine_tuning)

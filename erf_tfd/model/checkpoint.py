@@ -50,7 +50,8 @@ class Model(nn.Module):
     def has_shipped_weights(self) -> bool:
         own = self.state_dict()
         shipped = safetensors.torch.load((SHIPPED_MODEL / WEIGHTS_FILE).read_bytes())
-        return own.keys() == shipped.keys() and digest("", own) == digest("", shipped)
+        is_same = own.keys() == shipped.keys() and digest("", own) == digest("", shipped)
+        return is_same and not self.decision.corrections
 
 
 class SettingsFile(Section):
@@ -142,7 +143,10 @@ def check_model_files(folder: UPath) -> None:
 
 def check_replaceable(folder: UPath, model: Model) -> None:
     check_model_files(folder)
-    if (path := folder / WEIGHTS_FILE).exists() and path.read_bytes() != serialise(model):
+    if (path := folder / WEIGHTS_FILE).exists() and (
+        path.read_bytes() != serialise(model)
+        or read_model(folder).decision.corrections != model.decision.corrections
+    ):
         raise UsageError(f"{folder} holds another model, which would be lost: name a new folder")
 
 

@@ -16,6 +16,7 @@ from erf_tfd.model.decoding import Outputs, Window, decode, plan_windows
 from erf_tfd.runtime.hardware import gpu_memory_errors
 from erf_tfd.runtime.stopwatch import Stopwatch
 from erf_tfd.segments.aggregate import Findings
+from erf_tfd.segments.correction import pool_features
 from erf_tfd.segments.evidence import Evidence, stitch
 from erf_tfd.segments.proposals import NONE
 from erf_tfd.settings.schema import NetworkSettings
@@ -106,5 +107,6 @@ def _join(plan: Plan, found: dict[Window, Findings], settings: StitchingSettings
         own = [p.evidence.get(modality, blank) for p, blank in zip(parts, blanks, strict=True)]
         whole = stitch(own, [window.frames for window in plan], settings)
         if len(whole.proposals):
-            evidence[modality] = whole
+            pooled = pool_features(plan[0].video[modality], whole.frame_scores)
+            evidence[modality] = replace(whole, pooled=pooled)
     return Findings(evidence, np.concatenate([part.anomaly for part in parts]))

@@ -31,7 +31,7 @@ def aggregate(
     video: VideoFeatures, findings: Findings, settings: SegmentSettings, decision: Decision
 ) -> Result:
     duration = max(own.end_seconds for features in video.values() for own in features.tracks)
-    judged = {m: tracks for m in video if (tracks := _judged_tracks(video, findings, m))}
+    judged = {m: tracks for m in video if (tracks := judged_tracks(video, findings, m))}
     nothing = np.full_like(findings.anomaly, np.nan)
     audio, visual = (
         np.fmax.reduce([nothing, *(evidence.frame_scores for _, evidence in judged.get(m, ()))])
@@ -79,7 +79,7 @@ def aggregate(
     )
 
 
-def _judged_tracks(
+def judged_tracks(
     video: VideoFeatures, findings: Findings, modality: Modality
 ) -> list[tuple[Track, Evidence]]:
     """Pair each track that counts, and that has evidence, with that evidence."""
@@ -111,9 +111,7 @@ def _judge(
     scores, by_tree = evidence.proposals[:, SCORE], settings.erf == "tree"
     shown = scores >= min(settings.least_shown_score, scores[0])
     suspects = disjoint(evidence.proposals[shown], settings.touching_seconds)
-    probability, wholly = float(scores[0]), 0.0
-    if settings.erf != "rule":
-        probability, wholly = decision.probabilities(modality, evidence, settings)
+    probability, wholly = decision.probabilities(modality, evidence, settings)
     whole = np.array([[wholly if by_tree else 0.0, *_extent(evidence, duration)]])
     rows = whole if whole[0, SCORE] > settings.whole.shown_probability else suspects
     segment = partial(_segment, modality, track)

@@ -1,7 +1,7 @@
 """What the network found in one stream, window by window and then for the whole video."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.ndimage import find_objects, label, uniform_filter1d
@@ -18,6 +18,8 @@ class Evidence:
     proposals: np.ndarray
     strongest_edge: float | None = None
     """The highest probability that a segment starts or ends at any one step, if known."""
+    pooled: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """The whole track's features in one vector, by which marks are matched to it."""
 
 
 def stitch(

@@ -5,12 +5,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from erf_tfd.core.clock import MODALITIES, Modality
 from erf_tfd.result import Result, Segment
+from erf_tfd.segments.correction import Correction
 from erf_tfd.segments.erf import Tree, statistics
 from erf_tfd.segments.evidence import Evidence
+from erf_tfd.segments.proposals import SCORE
 from erf_tfd.segments.signs import Signs, measure_signs
 from erf_tfd.settings.section import Section
 from erf_tfd.settings.segments import SegmentSettings
@@ -32,6 +34,8 @@ class Decision(Section):
     regressions: dict[Modality, Regression] = dict.fromkeys(MODALITIES, Regression())
     trees: dict[Modality, Tree] = dict.fromkeys(MODALITIES, Tree(probability=0.0))
     threshold: float = 0.5
+    corrections: dict[Modality, Correction] = {}
+    """From a reviewer's marks."""
     fake_probabilities: tuple[float, ...] = ()
     """Of the validation forgeries, for `calibrate`'s report. They decide no score."""
 
@@ -39,8 +43,13 @@ class Decision(Section):
         self, modality: Modality, evidence: Evidence, settings: SegmentSettings
     ) -> tuple[float, float]:
         """Compute the probabilities that any of a stream is forged, and that all of it is."""
+        correction = self.corrections.get(modality)
+        shift = correction.log_odds(evidence.pooled) if correction else 0.0
+        if settings.erf == "rule":
+            best = float(evidence.proposals[0, SCORE])
+            return float(expit(logit(best) + shift)) if shift else best, 0.0
         signs = measure_signs(evidence, settings)
-        probability = float(expit(self.regressions[modality].log_odds(signs)))
+        probability = float(expit(self.regressions[modality].log_odds(signs) + shift))
         return probability, probability * self.trees[modality].wholly_fake(
             statistics(evidence, settings.whole)
         )

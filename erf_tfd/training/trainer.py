@@ -12,14 +12,13 @@ from erf_tfd.training import processes
 from erf_tfd.training.augmentation import with_copies
 from erf_tfd.training.encoder_stage import EncoderStage
 from erf_tfd.training.examples import Examples
-from erf_tfd.training.excerpts import choose_excerpts
 from erf_tfd.training.log import MetricsLog
 from erf_tfd.training.loop import Loop
-from erf_tfd.training.marks_stage import MarksStage
 from erf_tfd.training.network_stage import NetworkStage
 from erf_tfd.training.output_folder import claim_folder
 from erf_tfd.training.reading import CacheReader, Reader
 from erf_tfd.training.splits import Dataset
+from erf_tfd.training.suspects import narrow_to_suspect
 from erf_tfd.training.validation import Validation
 
 
@@ -39,8 +38,6 @@ def train(
             _train_encoder(model, encoder, dataset, cache, log)
     stage = network_stage(model, dataset, cache, fine_tuning)
     stage.starts_trained = fine_tuning
-    if dataset.few_marks:  # Decay would draw the weights away from the start.
-        settings = settings.model_copy(update={"weight_decay": 0.0})
     Loop(stage, settings, cache, log, on_best=save).run()
     metrics = stage.validate()
     save()
@@ -49,14 +46,14 @@ def train(
 
 def network_stage(
     model: Model, dataset: Dataset, cache: UPath, fine_tuning: bool = False
-) -> NetworkStage | MarksStage:
+) -> NetworkStage:
     settings = model.settings.training
     examples = with_copies(dataset.training, settings.augmented_copies)
     if kept := settings.kept_stream:
         model.network.branches[kept].requires_grad_(False)
         if not examples.has(OTHER[kept]).any():
             raise UsageError(f"no training clip has the {OTHER[kept]} stream, which is to learn")
-    if settings.end_to_end and not dataset.few_marks:
+    if settings.end_to_end:
         backbones = {modality: encoder.backbone for modality, encoder in model.encoders.items()}
         for backbone in backbones.values():
             if isinstance(backbone, Pretrained):  # In a loader's thread, it would upset the seed.
@@ -67,21 +64,14 @@ def network_stage(
         cached.fill(examples, "Caching the training clips")
         cached.fill(dataset.validation, "Caching the validation clips")
     validation = Validation(model, dataset.validation, features, dataset.layout, model.decision)
-    if dataset.few_marks:
-        return MarksStage(model, examples, features, validation)
     if fine_tuning and examples.untimed.any():
         examples = _narrow_untimed(examples, model, features)
     return NetworkStage(model, examples, inputs, validation)
 
 
 def _narrow_untimed(examples: Examples, model: Model, reader: Reader) -> Examples:
-    """Cut each forged clip with no times down to the window that the model most suspects."""
-    length = model.settings.network.window_frames
-    return Examples(
-        part
-        for clip in examples
-        for part in (choose_excerpts(clip, model, reader, length) if clip.label.untimed else [clip])
-    )
+    clips = (narrow_to_suspect(x, model, reader) if x.label.untimed else x for x in examples)
+    return Examples(filter(None, clips))
 
 
 def _train_encoder(
