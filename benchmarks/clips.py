@@ -65,7 +65,8 @@ def write_scene(
         np.asarray(grain.resize((width := height * 16 // 9, height))),
         height // max(1, n_rows),
     )
-    options = {"preset": "10" if codec == "libsvtav1" else "veryfast", "x265-params": "log-level=0"}
+    options = {"preset": "10" if codec == "libsvtav1" else "veryfast"}
+    options |= {"x265-params": "log-level=0"} if codec == "libx265" else {}
     with av.open(file := io.BytesIO(), "w", format="mp4") as container:
         stream = container.add_stream(codec, rate_hz, options)
         stream.cctx.width, stream.cctx.height = width, height
