@@ -1,7 +1,8 @@
 """A file's picture as square face frames at 25 fps, placed by their timestamps."""
 
 from array import array
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from fractions import Fraction
 from functools import partial
@@ -44,9 +45,10 @@ class Picture(Stream):
         super().__init__()
         self._source = source
         self._size = size
+        self._shape: tuple[int, ...] = (size, size, 3)
 
     def _blocks(self) -> Iterator[Block]:
-        nothing = Block(np.zeros((1, self._size, self._size, 3), np.uint8), np.zeros(1, bool))
+        nothing = Block(np.zeros((1, *self._shape), np.uint8), np.zeros(1, bool))
         with open_to_decode(self._source.path) as container, ExitStack() as threads:
             stream = picture_stream(container)
             self.notes = _note_other_streams(moving_streams(container), stream)
@@ -110,6 +112,43 @@ class Picture(Stream):
         if self._source.face == "whole" or (self._source.face == "auto" and cropped_already):
             return lambda _, frame: canvas.draw(frame, self._size, self._size)
         return _MainFace(canvas, self._size)
+
+
+class RecordedFaces(Picture):
+    """Several of a picture's further faces from one decoding, as [frames, faces, size, size, 3]."""
+
+    def __init__(self, picture: Picture, tracks: Sequence[Track]) -> None:
+        super().__init__(picture._source, picture._size)
+        self._boxes = [track.boxes for track in tracks if track.boxes is not None]
+        self._shape = (len(tracks), *self._shape)
+
+    def _cropper(self, first: av.VideoFrame, pixel_aspect: float) -> Cropper:
+        canvas, blank = Canvas(first, pixel_aspect), np.zeros(self._shape[1:], np.uint8)
+
+        def cut(number: int, frame: av.VideoFrame) -> np.ndarray:
+            crops = (_cut_recorded(canvas, own, self._size, number, frame) for own in self._boxes)
+            return np.stack([blank if crop is None else crop for crop in crops])
+
+        return cut
+
+    def split(self, blocks: Iterator[Block]) -> list[Iterator[Block]]:
+        """Give each face's blocks. They must be read in step, since what one lags by is held."""
+        queues = [deque[Block]() for _ in self._boxes]
+
+        def face(index: int) -> Iterator[Block]:
+            unread = np.isfinite(self._boxes[index][:, 0])
+            while True:
+                if not queues[index]:
+                    if (block := next(blocks, None)) is None:
+                        return
+                    for queue in queues:
+                        queue.append(block)
+                block = queues[index].popleft()
+                known, unread = np.split(unread, [len(block)])
+                present = block.present & np.pad(known, (0, len(block) - len(known)))
+                yield Block(block.values[:, index], present)
+
+        return [*map(face, range(len(queues)))]
 
 
 class _MainFace:

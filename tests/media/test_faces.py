@@ -151,6 +151,24 @@ def test_a_face_that_comes_and_goes_is_evidence_only_while_it_is_there(tmp_path)
     assert not other.present[:25].any() and not other.present[65:].any()
 
 
+def test_faces_that_share_a_decoding_get_the_features_that_each_gets_alone(tmp_path, detector):
+    def draw(seconds):
+        picture = with_two_faces()
+        if seconds < 1:
+            picture[230:340, 200:300] = picture[100:210, 60:160][:, ::-1]
+        return picture
+
+    path = write_media(tmp_path / "a.mp4", draw=draw, sound_spans=())
+    source, encoder = Source(UPath(path)), detector.model.visual
+    others = encoder.extract(source).others
+    assert sorted(other.present.sum() for other in others) == [25, 50]
+    for other in others:
+        alone = encoder.extract(Source(source.path, track=other.track))
+        assert np.array_equal(other.values, alone.values)
+        assert np.array_equal(other.present, alone.present)
+        assert other.end_seconds == alone.end_seconds
+
+
 def test_a_further_face_that_is_too_small_is_noted(tmp_path):
     scene = with_face(400)
     scene[100:188, 60:140] = Image.fromarray(astronaut()[10:230, 125:325]).resize((80, 88))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from erf_tfd.core.tracks import Track
 from erf_tfd.errors import DecoderProcessError, MediaError, TransientError
 from erf_tfd.media.blocks import Block, Stream, join, windows
 from erf_tfd.media.isolation import decode_in_subprocess
+from erf_tfd.media.picture import Picture, RecordedFaces
 from erf_tfd.media.source import Source
 from erf_tfd.model.encoders.window_batches import encode_window
 from erf_tfd.model.version_1 import describe
@@ -26,6 +27,9 @@ from erf_tfd.runtime.gpu_server import GpuClient
 from erf_tfd.runtime.hardware import gpu_memory_errors
 from erf_tfd.runtime.stopwatch import Stopwatch
 from erf_tfd.settings.section import Section
+
+N_FACES_AT_ONCE = 4
+"""They share one decoding, and each holds a window of frames in memory."""
 
 
 class Encoder(nn.Module, ABC):
@@ -83,19 +87,23 @@ class Encoder(nn.Module, ABC):
         """Encode the main track and, unless it is filtered for training, every further one."""
         stopwatch = stopwatch or Stopwatch()
         main, waiting = self._extract_track(source, stopwatch)
-        others, notes = [], [*main.notes]
+        others, notes = list[Features](), [*main.notes]
+        n_at_once = N_FACES_AT_ONCE if self.modality == "visual" else 1
         while waiting and not source.filters:
-            track = waiting.pop(0)
+            tracks, waiting = waiting[:n_at_once], waiting[n_at_once:]
             try:
-                other, found = self._extract_track(replace(source, track=track), stopwatch)
+                if self.modality == "visual":
+                    others += self._extract_faces(source, tracks, stopwatch)
+                else:
+                    other, found = self._extract_track(replace(source, track=tracks[0]), stopwatch)
+                    others, waiting = [*others, other], waiting + found
             except (TransientError, DecoderProcessError):
                 raise
             except MediaError as error:
                 kind = "sound " * (self.modality == "audio")
-                notes.append(f"{kind}{track.name(self.modality)} was not examined: {error}")
-            else:
-                others.append(other)
-                waiting += found
+                notes += [
+                    f"{kind}{t.name(self.modality)} was not examined: {error}" for t in tracks
+                ]
         return replace(main, others=tuple(others), notes=tuple(notes))
 
     def _extract_track(self, source: Source, stopwatch: Stopwatch) -> tuple[Features, list[Track]]:
@@ -111,6 +119,20 @@ class Encoder(nn.Module, ABC):
             self._as_steps(encoded), encoded.present, *facts, notes=(*stream.notes,)
         )
         return features, stream.others
+
+    def _extract_faces(
+        self, source: Source, tracks: list[Track], stopwatch: Stopwatch
+    ) -> list[Features]:
+        """Encode further faces side by side, from one decoding."""
+        stream = RecordedFaces(cast(Picture, self.open(source)), tracks)
+        faces = stream.split(_reporting(decode_in_subprocess(stream, stopwatch.stop), stopwatch))
+        rows = [*zip(*(self.transform(face, stopwatch) for face in faces), strict=True)]
+        stopwatch.seconds["decoding"] += stream.cost_seconds
+        encoded = [join(row[index] for row in rows) for index in range(len(tracks))]
+        return [
+            Features(self._as_steps(own), own.present, stream.end_seconds, stream.damaged, track)
+            for own, track in zip(encoded, tracks, strict=True)
+        ]
 
     def transform(self, decoded: Iterable[Block], stopwatch: Stopwatch) -> Iterator[Block]:
         """Decoded blocks to features [frames, steps, width], rounded as the cache rounds."""
