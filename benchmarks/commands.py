@@ -2,17 +2,18 @@
 
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import psutil
 
 
-def start(*arguments: object) -> psutil.Popen:
+def start(*arguments: object, errors: IO | int = subprocess.DEVNULL) -> psutil.Popen:
     command = [Path(sys.executable).with_name("erf-tfd"), *map(str, arguments)]
-    return psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
 
 
 class Usage(NamedTuple):
@@ -24,7 +25,8 @@ class Usage(NamedTuple):
 
 
 def usage(*arguments: object) -> Usage:
-    started, process, peak, used = time.perf_counter(), start(*arguments), 0, {}
+    errors, started = tempfile.TemporaryFile("w+"), time.perf_counter()  # noqa: SIM115
+    process, peak, used = start(*arguments, errors=errors), 0, {}
     while True:
         with suppress(psutil.NoSuchProcess):
             family = [process, *process.children(recursive=True)]
@@ -32,7 +34,8 @@ def usage(*arguments: object) -> Usage:
             used |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
         with suppress(psutil.TimeoutExpired):
             if code := process.wait(0.25):
-                raise SystemExit(f"erf-tfd {arguments[0]} exited with {code}")
+                errors.seek(0)
+                raise SystemExit(f"{errors.read()}erf-tfd {arguments[0]} exited with {code}")
             return Usage(time.perf_counter() - started, sum(used.values()), peak / 1e9)
 
 

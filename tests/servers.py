@@ -55,6 +55,7 @@ def prefect_server(home):
     port = free_port()
     start = ("server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui", "--analytics-off")
     environment = {"PREFECT_HOME": str(home), "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "5"}
+    environment["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = "0"
     with (
         running(
             command(*start, program="prefect"),

@@ -21,6 +21,8 @@ MARGIN_SECONDS, LONGEST_SECONDS = 0.5, 6.0
 """The journal keeps a clip without its start, so a new margin would misplace the stored ones."""
 LONGEST_SIDE_PIXELS = 480
 PICTURE_OPTIONS = {"crf": "27", "preset": "veryfast", "maxrate": "300k", "bufsize": "600k"}
+# A lesser search for motion takes a third off the time, and adds an eighth to the size.
+PICTURE_OPTIONS["x264-params"] = "subme=1:me=dia:partitions=none:bframes=1:b-adapt=0:weightp=0"
 SOUND_RATE_HZ, SOUND_BITS_PER_SECOND = 32_000, 48_000
 
 
