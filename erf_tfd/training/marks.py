@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 from scipy.special import logit
 from upath import UPath
 
@@ -134,7 +134,9 @@ def fit_correction(marks: Sequence[Mark]) -> Correction | None:
         gains = influence @ sizes
         return sizes @ (gains / 2 - shortfalls), gains - shortfalls
 
-    bounds = [(0, MOST_FORGED_WEIGHT if mark.is_forged else MOST_GENUINE_WEIGHT) for mark in marks]
+    # However sure the model was of a false alarm, one mark is enough to clear it.
+    most = np.where(signs > 0, MOST_FORGED_WEIGHT, np.maximum(MOST_GENUINE_WEIGHT, shortfalls))
+    bounds = Bounds(0, most)
     sizes = minimize(loss_and_gradient, np.zeros(len(marks)), jac=True, bounds=bounds).x
     used = sizes > 0
     return Correction(

@@ -108,11 +108,11 @@ def test_missed_forgeries_are_learnt(clips, tmp_path, cells):
 
 def test_a_correction_reaches_the_margin_and_fades_away_from_the_marks():
     alarm, cleared, miss, elsewhere = np.eye(4)
-    marks = [Mark("audio", alarm, False, 2), Mark("audio", cleared, False, -1)]
+    marks = [Mark("audio", alarm, False, 9), Mark("audio", cleared, False, -1)]
     assert fit_correction(marks[1:]) is None
     correction = fit_correction([*marks, Mark("audio", miss, True, 2)])
     shifts = [correction.log_odds(pooled) for pooled in (alarm, cleared, miss, elsewhere)]
-    assert shifts == pytest.approx([-2, 0, MOST_FORGED_WEIGHT, 0], abs=0.02)
+    assert shifts == pytest.approx([-9, -0.06, MOST_FORGED_WEIGHT - 0.06, -0.06], abs=0.01)
     assert len(correction.marks) == 2
 
 
