@@ -21,7 +21,7 @@ N_HEADERS = 64
 LARGE_BYTES = 2**20
 
 
-class Report(NamedTuple):
+class ShardProgress(NamedTuple):
     """What a worker says of a shard."""
 
     shard: int
@@ -78,7 +78,7 @@ class MediaProgress:
                 shard.n_passes = max(1, work / shard.stated_seconds)
             self._shards.append(shard)
 
-    def add(self, report: Report) -> None:
+    def add(self, report: ShardProgress) -> None:
         with self._lock:
             if report.is_finished:
                 shard = self._shards[report.shard]

@@ -25,7 +25,7 @@ from erf_tfd.pipeline.gpu_sharing import share_models
 from erf_tfd.pipeline.sharding import N_FILES_AT_ONCE
 from erf_tfd.runtime.hardware import count_cores, share_cores
 from erf_tfd.runtime.progress import console
-from erf_tfd.tasks.media_progress import Report
+from erf_tfd.tasks.media_progress import ShardProgress
 from erf_tfd.tasks.server import hiding_temporary_server
 from erf_tfd.tasks.worker import Job, Worker, report_through
 
@@ -88,7 +88,7 @@ def _processes(worker: Worker, n_workers: int) -> Iterator[Runner]:
             raise
 
 
-def _pass_on(reports: Connection, report: Callable[[Report], None]) -> None:
+def _pass_on(reports: Connection, report: Callable[[ShardProgress], None]) -> None:
     with reports, suppress(EOFError):
         while True:
             report(reports.recv())

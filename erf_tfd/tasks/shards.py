@@ -12,7 +12,7 @@ from erf_tfd.pipeline.sharding import plan_shards
 from erf_tfd.runtime.parallel import results_in_order
 from erf_tfd.runtime.progress import showing
 from erf_tfd.tasks.copies import find_copies
-from erf_tfd.tasks.media_progress import MediaProgress, Report, read_largest_headers
+from erf_tfd.tasks.media_progress import MediaProgress, ShardProgress, read_largest_headers
 from erf_tfd.tasks.runners import dask_runner, local_runner
 from erf_tfd.tasks.worker import Finished, Job, Shard, Worker, final_report, run_shard
 
@@ -69,7 +69,7 @@ def _run(
     sources = [[video.source for video in shard] for shard in shards]
     media = MediaProgress(sources, read_largest_headers(missing), extractor.passes)
 
-    def report(news: Report) -> None:
+    def report(news: ShardProgress) -> None:
         media.add(news)
         refresh()
 

@@ -31,7 +31,7 @@ from erf_tfd.result import Result
 from erf_tfd.runtime.hardware import DeviceChoice
 from erf_tfd.runtime.stopwatch import Stopwatch
 from erf_tfd.storage.paths import Location, locate, printable
-from erf_tfd.tasks.media_progress import Report
+from erf_tfd.tasks.media_progress import ShardProgress
 from erf_tfd.tasks.stage_tasks import TASKS
 
 Finished = tuple[list[Outcome], dict[str, float]]
@@ -91,7 +91,7 @@ class Worker:
         self.job, self.detector, self.stop = job, detector, Event()
         self.extractor = SharedExtractor(detector.models, job.cache, finds_digests=True)
         self.device_type = detector.model.visual.device_type
-        self.report: Callable[[Report], None] = _report_to_parent
+        self.report: Callable[[ShardProgress], None] = _report_to_parent
 
     def run(self, number: int, videos: Sequence[Video]) -> Finished:
         # Weak, because a task's parameters live on in any timer that it sets, as S3's client does.
@@ -100,7 +100,9 @@ class Worker:
         extractor = weakref.proxy(self.extractor)
         sources, report = [video.source for video in videos], self.report
         least = GPU_REPORT_SECONDS if self.job.gpu_address else 0
-        stopwatch = Stopwatch(self.stop, _in_sums(least, lambda s: report(Report(number, s))))
+        stopwatch = Stopwatch(
+            self.stop, _in_sums(least, lambda s: report(ShardProgress(number, s)))
+        )
         if self.job.scores:
             extractions, results = run_pipeline(models, extractor, sources, stopwatch, TASKS)
         else:
@@ -142,8 +144,10 @@ def _in_sums(least: float, report: Callable[[float], None]) -> Callable[[float],
     return add
 
 
-def final_report(number: int, outcomes: Sequence[Outcome]) -> Report:
-    return Report(number, sum(o.result.duration_seconds or 0 for o in outcomes), is_finished=True)
+def final_report(number: int, outcomes: Sequence[Outcome]) -> ShardProgress:
+    return ShardProgress(
+        number, sum(o.result.duration_seconds or 0 for o in outcomes), is_finished=True
+    )
 
 
 def report_through(pipe: Connection) -> None:
@@ -151,7 +155,7 @@ def report_through(pipe: Connection) -> None:
     _parents.append(pipe)
 
 
-def _report_to_parent(report: Report) -> None:
+def _report_to_parent(report: ShardProgress) -> None:
     for pipe in _parents:
         pipe.send(report)  # So short a message is one write, which no other sender can split.
 

@@ -11,7 +11,7 @@ from erf_tfd.media.header import Header
 from erf_tfd.media.source import Source
 from erf_tfd.runtime import progress
 from erf_tfd.storage.paths import Stamp
-from erf_tfd.tasks.media_progress import MediaProgress, Report
+from erf_tfd.tasks.media_progress import MediaProgress, ShardProgress
 from tests.servers import wait_for
 
 
@@ -23,10 +23,10 @@ def test_the_time_left_follows_the_seconds_of_media_and_not_the_videos():
     long, short = source("long", 10**9), [source(str(n), 10**5) for n in range(20)]
     headers = {long: Header(("audio", "visual"), 3600, 1)}
     media = MediaProgress([short[:10], [long], short[10:]], headers, ["audio", "visual"])
-    media.add(Report(0, 100, is_finished=True))
-    media.add(Report(0, 50))  # A report may be overtaken.
+    media.add(ShardProgress(0, 100, is_finished=True))
+    media.add(ShardProgress(0, 50))  # A report may be overtaken.
     assert media.status(10)[:2] == (100, 3800)
-    media.add(Report(1, 3600))
+    media.add(ShardProgress(1, 3600))
     expected = "10 of 21 videos, 0:31:40 of about 1:03:20 of media, 0:01:00 left"
     assert media.status(60).text == expected
 
