@@ -20,7 +20,7 @@ from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ
 from erf_tfd.media.blocks import join
 from erf_tfd.media.sound import Sound
 from erf_tfd.media.source import Source
-from erf_tfd.runtime.progress import track
+from erf_tfd.runtime.progress import with_progress
 
 
 def describe(label_path: Path) -> dict[str, float]:
@@ -38,7 +38,7 @@ def describe(label_path: Path) -> dict[str, float]:
 def main(forged: Path) -> None:
     if not (paths := sorted(forged.glob("*_metadata_workshop/*.json"))):
         raise typer.BadParameter(f"{forged} is not a set that `erf-tfd forge` made")
-    cues = pd.DataFrame(track(map(describe, paths), "Measuring", len(paths)))
+    cues = pd.DataFrame(with_progress(map(describe, paths), "Measuring", len(paths)))
     fake = cues.pop("fake")
     classifier = HistGradientBoostingClassifier(max_depth=3, random_state=0)
     cues["all together"] = cross_val_predict(classifier, cues, fake, method="predict_proba")[:, 1]

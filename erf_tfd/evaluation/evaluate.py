@@ -18,7 +18,7 @@ from erf_tfd.evaluation.protocols import PROTOCOLS
 from erf_tfd.outputs.folder import REPORT_FILE, RUN_FILE
 from erf_tfd.outputs.submission import Prediction, read_predictions
 from erf_tfd.report.evaluation import add_evaluation
-from erf_tfd.runtime.progress import console, escape_controls, track
+from erf_tfd.runtime.progress import console, escape_controls, with_progress
 from erf_tfd.storage.locking import lock_folder
 from erf_tfd.storage.paths import printable
 
@@ -143,7 +143,7 @@ def _read_splits(path: UPath, only: str | None) -> tuple[list[list[Label]], Layo
 
 
 def _gather(labels: Iterable[Label]) -> list[Label]:
-    return list(track(labels, "Reading the labels", None, quiet_if_brief=True))
+    return list(with_progress(labels, "Reading the labels", None, quiet_if_brief=True))
 
 
 def _protocol_of(labels: list[Label]) -> Layout:

@@ -14,7 +14,7 @@ from erf_tfd.media.downloads import local_copies
 from erf_tfd.media.revisions import with_revisions
 from erf_tfd.media.source import Source
 from erf_tfd.runtime.parallel import map_in_threads
-from erf_tfd.runtime.progress import track
+from erf_tfd.runtime.progress import with_progress
 
 BATCH_FILES = 256
 
@@ -47,4 +47,4 @@ def find_digests(
     starts = range(0, len(sources), size)
     with closing(map_in_threads(digest_batch, starts, cpu_count(), stop)) as batches:
         found = (source for batch in batches for source in batch)
-        return list(track(found, "Recognising files", len(sources), quiet_if_brief=True))
+        return list(with_progress(found, "Recognising files", len(sources), quiet_if_brief=True))

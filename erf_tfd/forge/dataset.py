@@ -19,7 +19,7 @@ from erf_tfd.forge.clips import make_clip
 from erf_tfd.forge.material import Material, split_material
 from erf_tfd.forge.recordings import Recording, list_recordings, read_sentences
 from erf_tfd.runtime.hardware import count_cores
-from erf_tfd.runtime.progress import track
+from erf_tfd.runtime.progress import with_progress
 from erf_tfd.storage.locking import lock_folder
 from erf_tfd.storage.paths import prepare_folder, write_atomically
 
@@ -58,7 +58,7 @@ def forge_dataset(
         )
         try:
             written = pool.map(partial(_write_clip, out, seed, picture_share), jobs)
-            for _ in track(written, "Forging", len(jobs)):
+            for _ in with_progress(written, "Forging", len(jobs)):
                 pass
         finally:
             pool.shutdown(cancel_futures=True)

@@ -24,7 +24,7 @@ from erf_tfd.outputs.rereading import reread
 from erf_tfd.outputs.tables import Outcome
 from erf_tfd.result import Segment
 from erf_tfd.runtime.parallel import map_in_threads
-from erf_tfd.runtime.progress import track
+from erf_tfd.runtime.progress import with_progress
 from erf_tfd.storage.paths import N_READERS, move, remove, write_atomically
 
 Export = Literal["jsonl", "vtt", "wav"]
@@ -98,7 +98,7 @@ def write_exports(
     if "vtt" in formats:
         waiting = [outcome for outcome in flagged if _vtt_name(outcome) not in present]
         written = map_in_threads(partial(_write_vtt, folder), waiting, N_READERS)
-        present.update(track(written, "WebVTT files", len(waiting), quiet_if_brief=True))
+        present.update(with_progress(written, "WebVTT files", len(waiting), quiet_if_brief=True))
     if "wav" in formats:
         waiting = [o for o in flagged if not o.removed and _wav_names(o).keys() - present]
         for names in reread(partial(_write_wavs, folder), waiting, "WAV files", workers):

@@ -12,7 +12,7 @@ from erf_tfd.errors import MediaError
 from erf_tfd.media.source import Source
 from erf_tfd.outputs.tables import Outcome
 from erf_tfd.runtime.parallel import map_in_threads
-from erf_tfd.runtime.progress import console, escape_controls, track
+from erf_tfd.runtime.progress import console, escape_controls, with_progress
 from erf_tfd.storage.paths import with_read_ahead
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ def reread(
             return None
 
     with closing(map_in_threads(attempt, outcomes, workers or cpu_count(), stop)) as found:
-        yield from track(found, title, len(outcomes), quiet_if_brief=True)
+        yield from with_progress(found, title, len(outcomes), quiet_if_brief=True)
 
 
 def attach(

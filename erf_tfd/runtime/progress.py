@@ -83,7 +83,7 @@ def progress(
         yield advance
 
 
-def track(
+def with_progress(
     items: Iterable[T], title: str, total: int | None, quiet_if_brief: bool = False
 ) -> Iterator[T]:
     with progress(title, total, quiet_if_brief) as advance:

@@ -23,7 +23,7 @@ from erf_tfd.evaluation.metrics import Metrics
 from erf_tfd.model.checkpoint import serialise
 from erf_tfd.runtime.hardware import fast_precision
 from erf_tfd.runtime.parallel import map_in_threads
-from erf_tfd.runtime.progress import console, track
+from erf_tfd.runtime.progress import console, with_progress
 from erf_tfd.settings.schema import TrainingSettings
 from erf_tfd.storage.paths import write_atomically
 from erf_tfd.training import processes
@@ -130,7 +130,7 @@ class Loop:
             return stage.batches.load(plan[step % len(plan)][share], self._rng(1, step))
 
         title = f"The {stage.name}, epoch {epoch + 1} of {stage.n_epochs}"
-        return track(map_in_threads(load, steps, processes.n_loaders()), title, len(steps))
+        return with_progress(map_in_threads(load, steps, processes.n_loaders()), title, len(steps))
 
     def _step(self, learner: nn.Module, batch: Batch) -> None:
         progress = self._progress

@@ -42,7 +42,7 @@ def test_only_a_terminal_gets_a_bar(monkeypatch, is_terminal):
     monkeypatch.setattr(progress, "LOG_EVERY_SECONDS", -1)
     console = Console(file=(file := io.StringIO()), force_terminal=is_terminal)
     monkeypatch.setattr(progress, "console", console)
-    list(progress.track(range(3), "Scoring", 3))
+    list(progress.with_progress(range(3), "Scoring", 3))
     assert "3 of 3" in file.getvalue() and ("\x1b" in file.getvalue()) == is_terminal
     assert is_terminal or file.getvalue().count(" left\n") == 2
 
