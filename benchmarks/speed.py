@@ -126,7 +126,7 @@ class Cases:
         runs[1].show("one clip", f"{ratio:.1f} x the {importing:.1f} s of importing torch (4)")
         detector = load_model(device="cpu")
         seconds = median_seconds(lambda: detector.score(clip), 7)
-        print(f"{'detector.score':<28}{1:>6}{seconds:>9.2f}{'':>13}   (0.4 s)")
+        print(f"{'detector.score':<28}{1:>6}{seconds:>9.2f}{'':>13}   (0.4 s)", flush=True)
 
     def hd(self) -> None:
         write_hd(video := self.scratch / "hd.mp4", seconds=60)
