@@ -95,7 +95,7 @@ class Cases:
         cached, model = ("--cache", run / "cache"), self.scratch / "model"
         for name, *arguments in [
             ("forge", genuine, "--out", forged, "--clips", n_clips),
-            ("train", forged, "--model", "shipped", "--epochs", 1, "--out", model, *cpu),
+            ("train", forged, "--epochs", 1, "--out", model, *cpu),
             ("score", forged, "--out", run, *cpu),
             ("evaluate", run, "--labels", forged),
             ("calibrate", forged, "--false-alarms", 0.2, "--out", model / "set", *cached, *cpu),

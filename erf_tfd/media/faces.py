@@ -94,7 +94,7 @@ def find_face_near(picture: np.ndarray, box: Box) -> Box | None:
     reach = NEAR_SIDES * box.side
     left, top = max(0, int(box.x - reach)), max(0, int(box.y - reach))
     around = picture[top : int(box.y + reach), left : int(box.x + reach)]
-    faces = _search(around, *(share * box.side for share in NEAR_SIZES))
+    faces = _search(around, NEAR_SIZES[0] * box.side, NEAR_SIZES[1] * box.side)
     return faces[0].moved(left, top) if faces else None
 
 

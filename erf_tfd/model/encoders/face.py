@@ -96,8 +96,8 @@ class FaceEncoder(TrainedEncoder):
             seen = self._see(brightness.index_select(0, frames), links).movedim(1, -1)
             own = maps.index_select(0, frames[:-1]).float()
             views = self._compare(own, usual[start : start + n_at_once], links[:-1])
-            views = torch.cat([*(view.to(seen.dtype) for view in views), seen], dim=-1)
-            found.append(self.layers[0](views.movedim(-1, 1)))
+            joined = torch.cat([*(view.to(seen.dtype) for view in views), seen], dim=-1)
+            found.append(self.layers[0](joined.movedim(-1, 1)))
         x = torch.cat(found)
         for index, layer in enumerate(self.layers[1:]):
             x = layer(_with_neighbours(x, follows) if index < N_SHIFTS else x)
