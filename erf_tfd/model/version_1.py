@@ -24,8 +24,6 @@ IMPLIED: dict[type[Section], dict[str, Any]] = {
         "fixed_weights": {"length_allowance": ALLOWANCE_WEIGHT},
         "dubbed_share": 0,
         "kept_stream": None,
-        "marks_learning_rate": 1e-3,
-        "anchor_weight": 1.0,
     },
     SegmentSettings: {
         "proposals_per_segment": 4,

@@ -206,10 +206,6 @@ class TrainingSettings(Section):
     kept_stream: Modality | None = None
     """A trained stream that does not learn, and keeps its verdicts."""
     learning_rate: PositiveFloat
-    marks_learning_rate: PositiveFloat = 1e-3
-    """In its place, when fine-tuning on a few marks."""
-    anchor_weight: NonNegativeFloat = 1.0
-    """How firmly that holds the model to its first scores on other kinds of recording."""
     weight_decay: NonNegativeFloat
     decoupled_weight_decay: bool
     """AdamW's decay, as against Adam's L2 penalty."""
