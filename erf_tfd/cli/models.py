@@ -31,6 +31,7 @@ def forge(
     ] = 0.45,
     seed: Annotated[int, Option(min=0, metavar="N")] = 0,
     workers: Workers = None,
+    device: Device = "auto",
 ) -> None:
     """Make a labelled set of forgeries, in the DDL-AV layout.
 
@@ -43,7 +44,7 @@ def forge(
     from erf_tfd.storage.paths import locate
 
     inputs = [locate(given) for given in genuine]
-    sizes = forge_dataset(inputs, locate(out), clips, seed, workers, pictures)
+    sizes = forge_dataset(inputs, locate(out), clips, seed, workers, pictures, device)
     print(f"{out} has {', '.join(f'{n} {split}' for split, n in sizes.items())} clips.")
 
 

@@ -3,31 +3,54 @@
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from erf_tfd.forge.footage import SIZE
+from erf_tfd.forge.footage import SIZE, as_tensor
 from erf_tfd.media.faces import Box
 from erf_tfd.storage.hub import download
 
 REPOSITORY, REVISION = "stabilityai/sd-vae-ft-mse", "31f26fdeee1355a5c34592e401dd41e45d25a493"
-DRAWN_SIZE = 96
-"""Wav2Lip's. Even so, one face takes a core over a second."""
+DRAWN_SIZES = (96, 128, 128, 160, 192, 256)
+"""From Wav2Lip's to LatentSync's. At the smallest, one face takes a core over a second."""
+N_FRAMES_AT_ONCE = 8
 
 
-def redraw_face(frame: Tensor, face: Box) -> Tensor:
-    """Encode and decode one frame [1, 3, 224, 224]."""
+def is_fast() -> bool:
+    """Tell whether there is a GPU, without which only one frame of a forgery can be redrawn."""
+    return torch.get_default_device().type == "cuda"
+
+
+def redraw_face(frames: Tensor, face: Box, rng: np.random.Generator) -> Tensor:
+    """Encode and decode the face in frames [frames, 3, 224, 224], and leave the rest."""
+    half = face.side * rng.uniform(0.55, 0.9)
     rows, columns = (
-        slice(max(0, round(centre - face.side / 2)), min(SIZE, round(centre + face.side / 2)))
+        slice(max(0, round(centre - half)), min(SIZE, round(centre + half)))
         for centre in (face.y + 0.1 * face.side, face.x)
     )
-    crop, redrawn = frame[..., rows, columns], frame.clone()
-    small = F.interpolate(crop, DRAWN_SIZE, mode="bicubic", antialias=True)
-    with torch.no_grad():
-        drawn = _autoencoder()(small / 127.5 - 1).sample
-    redrawn[..., rows, columns] = F.interpolate((drawn + 1) * 127.5, crop.shape[2:], mode="bicubic")
+    crop, redrawn = frames[..., rows, columns], frames.clone()
+    size = int(rng.choice(DRAWN_SIZES)) if is_fast() else DRAWN_SIZES[0]
+    small = F.interpolate(crop, size, mode="bicubic", antialias=True) / 127.5 - 1
+    # A model that predicts the latents gets them a little wrong: too smooth, or noisy.
+    blur, noise = rng.uniform(0, 0.35) * (rng.random() < 0.4), max(0, rng.uniform(-0.1, 0.15))
+    drawn = torch.cat([_redraw(some, blur, noise, rng) for some in small.split(N_FRAMES_AT_ONCE)])
+    redrawn[..., rows, columns] = F.interpolate(
+        (drawn + 1) * 127.5, crop.shape[2:], mode="bicubic", antialias=True
+    )
     return redrawn
+
+
+@torch.no_grad()
+def _redraw(faces: Tensor, blur: float, noise: float, rng: np.random.Generator) -> Tensor:
+    model, n_faces = _autoencoder(), len(faces)
+    if is_fast():  # cuDNN plans anew for each shape.
+        faces = F.pad(faces, (0, 0, 0, 0, 0, 0, 0, N_FRAMES_AT_ONCE - n_faces))
+    latents = model.encode(faces.to(model.dtype)).latent_dist.mode().float()
+    latents = latents.lerp(F.avg_pool2d(latents, 3, 1, 1, count_include_pad=False), blur)
+    latents += noise * latents.std() * as_tensor(rng.normal(size=latents.shape))
+    return model.decode(latents.to(model.dtype)).sample[:n_faces].float()
 
 
 @cache
@@ -37,4 +60,5 @@ def _autoencoder() -> Any:
     download(REPOSITORY, "config.json", REVISION)
     folder = download(REPOSITORY, "diffusion_pytorch_model.safetensors", REVISION).parent
     model = AutoencoderKL.from_pretrained(folder, low_cpu_mem_usage=False)
-    return model.to(memory_format=torch.channels_last)
+    model = model.half() if is_fast() else model
+    return model.to(torch.get_default_device(), memory_format=torch.channels_last)

@@ -5,25 +5,24 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.signal.windows import tukey
 
-from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME, Modality, Span
-from erf_tfd.forge import picture
+from erf_tfd.core.clock import SAMPLES_PER_FRAME, Modality, Span
 from erf_tfd.forge.acoustics import simulate_recording
-from erf_tfd.forge.camera import add_camera_effects, lower_frame_rate, simulate_camera
-from erf_tfd.forge.channels import apply_channels
-from erf_tfd.forge.footage import Footage
+from erf_tfd.forge.filming import film
 from erf_tfd.forge.material import Material
+from erf_tfd.forge.recordings import Kind
 from erf_tfd.forge.sound import Edit
-from erf_tfd.forge.spans import choose, draw_spans
 from erf_tfd.forge.speech import make_speech
 from erf_tfd.forge.takes import SHORTEST_FRAMES, Take, draw_recording, draw_take
+from erf_tfd.forge.transmission import apply_channels, background_alone
 from erf_tfd.forge.writer import encode_mp4
 
 FORGED_SHARE = 0.68
 """Of clips, whatever streams they have, so that the streams say nothing of the label."""
-WHOLE_CLIP_SHARE = 0.1
-"""Of forged pictures."""
 NEXT_SHOT_SHARE = 0.1
-LOWER_FRAME_RATE_SHARE = 0.1
+BACKGROUND_SHARE = 0.06
+"""Of genuine sounds with no picture: there is only music or noise."""
+SMALLER_SHARE = 0.2
+"""Of pictures. They are stored smaller, as a face in a wide shot is."""
 
 
 @dataclass
@@ -47,20 +46,16 @@ def make_clip(
     speech = make_speech(take, "audio" in forged, material, for_sound)
     clip.take, clip.spans["audio"], clip.edit = speech.take, speech.spans, speech.edit
     clip.generators += filter(None, [speech.generator])
-    if speech.take.samples is not None:
-        clip.samples, clip.channels = apply_channels(
-            speech.take.samples, for_sound, material.ambience
-        )
-    if speech.take.footage:
-        footage = add_camera_effects(speech.take.footage, for_picture)
-        if "visual" in forged:
-            footage = _forge_picture(clip, footage, for_picture)
-        clip.frames = simulate_camera(footage, for_picture)
-        if for_picture.random() < LOWER_FRAME_RATE_SHARE:
-            clip.frames, clip.spans["visual"] = lower_frame_rate(
-                clip.frames, clip.spans["visual"], for_picture.choice([12, 15, 20, 24])
-            )
-    if for_next.random() < NEXT_SHOT_SHARE:
+    if (samples := speech.take.samples) is not None:
+        if not forged and not take.footage and for_sound.random() < BACKGROUND_SHARE:
+            samples = background_alone(len(samples), material.ambience, for_sound)
+        clip.samples, clip.channels = apply_channels(samples, for_sound, material.ambience)
+    if take.footage:
+        shot = film(speech.take, "visual" in forged, material, for_picture)
+        clip.frames, clip.spans["visual"] = shot.frames, shot.spans
+        clip.generators += filter(None, [shot.generator])
+        clip.take = replace(clip.take, events=clip.take.events + shot.edits)
+    if take.is_photo or for_next.random() < NEXT_SHOT_SHARE:
         _add_next_shot(clip, material, for_next)
     return clip, _encode(clip, for_file)
 
@@ -74,24 +69,13 @@ def _choose_streams(take: Take, rng: np.random.Generator) -> tuple[Modality, ...
     return choices[rng.integers(len(choices)) if take.footage else 0]
 
 
-def _forge_picture(clip: Clip, footage: Footage, rng: np.random.Generator) -> Footage:
-    n_frames = len(footage.frames)
-    clip.spans["visual"] = [(0.0, n_frames / FRAME_RATE_HZ)]
-    if rng.random() >= WHOLE_CLIP_SHARE:
-        clip.spans["visual"] = draw_spans("visual", np.ones(n_frames, bool), rng)
-    clip.generators.append(choose(picture.GENERATOR_SHARES, rng))
-    return picture.forge_picture(footage, clip.spans["visual"], clip.generators[-1], rng)
-
-
 def _add_next_shot(clip: Clip, material: Material, rng: np.random.Generator) -> None:
     """Follow a clip of one stream with a genuine one of another place, as a programme does."""
     n_frames = int(rng.integers(SHORTEST_FRAMES * 6 // 5, 2 * SHORTEST_FRAMES))
     if clip.samples is None and clip.frames is not None and "video" in material.genuine:
-        following = draw_recording(material, "video", n_frames, rng)
-        assert following.footage
-        clip.frames = np.concatenate(
-            [clip.frames, simulate_camera(add_camera_effects(following.footage, rng), rng)]
-        )
+        kind: Kind = "still" if clip.take.is_photo else "video"
+        following = draw_recording(material, kind, n_frames, rng)
+        clip.frames = np.concatenate([clip.frames, film(following, False, material, rng).frames])
     elif clip.frames is None and clip.samples is not None:
         following = draw_recording(material, "sound", n_frames, rng)
         assert following.samples is not None
@@ -112,9 +96,10 @@ def _encode(clip: Clip, rng: np.random.Generator) -> bytes:
     return encode_mp4(
         clip.frames,
         clip.samples,
-        crf=int(rng.integers(29, 38) if rng.random() < 0.15 else rng.integers(17, 29)),
+        crf=int(rng.integers(29, 38) if rng.random() < 0.12 else rng.integers(14, 29)),
+        side=2 * int(rng.integers(40, 100)) if rng.random() < SMALLER_SHARE else None,
         codec="mpeg4" if rng.random() < 0.1 else "h264",
         key_frame_interval=int(rng.choice([12, 25, 50, 250, 250, 250])),
         sound_rate_hz=int(rng.choice([16_000, 32_000, 44_100, 44_100, 48_000])),
-        sound_bits_per_second=int(rng.choice([48_000, 64_000, 64_000, 96_000, 128_000])),
+        sound_bits_per_second=int(rng.choice([48_000, 64_000, 64_000, 96_000, 96_000])),
     )

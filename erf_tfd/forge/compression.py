@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import av
 import numpy as np
-import torch
 from torch import Tensor
 
 from erf_tfd.core.clock import SAMPLE_RATE_HZ
 from erf_tfd.forge.filters import equalise
-from erf_tfd.forge.footage import as_bytes
+from erf_tfd.forge.footage import as_bytes, as_tensor
 from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.media.encoding import sound_frame
 
@@ -65,4 +64,4 @@ def recode_frames(frames: Tensor, rng: np.random.Generator) -> Tensor:
     content = encode_mp4(as_bytes(frames), None, crf=int(rng.integers(18, 33)))
     with av.open(io.BytesIO(content), "r") as container:
         decoded = np.stack([f.to_ndarray(format="rgb24") for f in container.decode(video=0)])
-    return torch.from_numpy(decoded).permute(0, 3, 1, 2).contiguous().float()
+    return as_tensor(decoded).permute(0, 3, 1, 2).contiguous()

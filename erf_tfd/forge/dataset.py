@@ -17,8 +17,8 @@ from upath import UPath
 from erf_tfd.errors import UsageError, foreign_file_error
 from erf_tfd.forge.clips import make_clip
 from erf_tfd.forge.material import Material, split_material
-from erf_tfd.forge.recordings import Recording, list_recordings, read_sentences
-from erf_tfd.runtime.hardware import count_cores
+from erf_tfd.forge.recordings import Recording, list_recordings
+from erf_tfd.runtime.hardware import DeviceChoice, choose_device, count_cores
 from erf_tfd.runtime.progress import with_progress
 from erf_tfd.storage.locking import lock_folder
 from erf_tfd.storage.paths import prepare_folder, write_atomically
@@ -40,12 +40,13 @@ def forge_dataset(
     seed: int = 0,
     workers: int | None = None,
     picture_share: float = PICTURE_SHARE,
+    device: DeviceChoice = "auto",
 ) -> Counter[str]:
     """Make the clips that `out` does not have yet, and return the number in each split."""
-    if not all(map(find_spec, ("diffusers", "piper", "pyworld"))):
+    if not all(map(find_spec, ("diffusers", "pyworld"))):
         raise UsageError('forging needs an extra: run pip install ".[forge]" in the checkout')
-    recordings = list_recordings(inputs)
-    materials = split_material(recordings, read_sentences(inputs), seed)
+    chosen, recordings = choose_device(device), list_recordings(inputs)
+    materials = split_material(recordings, seed)
     recipe = {"recordings": _digest(recordings), "seed": seed, "pictures": picture_share}
     n_held_out = round(HELD_OUT_CLIP_SHARE * n_clips)
     sizes = Counter[str]({split: n_held_out for split in ("val", "test") if split in materials})
@@ -54,7 +55,7 @@ def forge_dataset(
     with lock_folder(prepare_folder(out)):
         _claim(out, recipe)
         pool = ProcessPoolExecutor(
-            workers or count_cores(), get_context("spawn"), _start_worker, (materials,)
+            workers or count_cores(), get_context("spawn"), _start_worker, (materials, chosen)
         )
         try:
             written = pool.map(partial(_write_clip, out, seed, picture_share), jobs)
@@ -95,8 +96,9 @@ def _digest(recordings: Sequence[Recording]) -> str:
     return hashlib.sha256(ascii(described).encode()).hexdigest()
 
 
-def _start_worker(materials: dict[str, Material]) -> None:
+def _start_worker(materials: dict[str, Material], device: torch.device) -> None:
     torch.set_num_threads(1)
+    torch.set_default_device(device)
     _materials.update(materials)
 
 

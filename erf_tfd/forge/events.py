@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
+from erf_tfd.core.clock import SAMPLE_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.forge.compression import recode_frames, recode_sound
 from erf_tfd.forge.filters import at_level, equalise, room_tone
 from erf_tfd.forge.sound import JOIN_SAMPLES, skip
+from erf_tfd.forge.spans import draw_stretch
 from erf_tfd.forge.takes import SHORTEST_FRAMES, Take
 
 Event = Callable[[Take, np.random.Generator], Take | None]
@@ -75,7 +76,7 @@ def knock(take: Take, rng: np.random.Generator) -> Take | None:
 def recoded_sound(take: Take, rng: np.random.Generator) -> Take | None:
     if take.samples is None:
         return None
-    frames = _stretch(take, rng)
+    frames = draw_stretch(take.n_frames, rng)
     start, stop = frames.start * SAMPLES_PER_FRAME, frames.stop * SAMPLES_PER_FRAME
     recoded = recode_sound(take.samples, rng)[start:stop]
     return replace(take, samples=_fade_in(take.samples, start, recoded))
@@ -84,7 +85,7 @@ def recoded_sound(take: Take, rng: np.random.Generator) -> Take | None:
 def recoded_picture(take: Take, rng: np.random.Generator) -> Take | None:
     if not take.footage:
         return None
-    frames, stretch = take.footage.frames.clone(), _stretch(take, rng)
+    frames, stretch = take.footage.frames.clone(), draw_stretch(take.n_frames, rng)
     frames[stretch] = recode_frames(frames[stretch], rng)
     return replace(take, footage=replace(take.footage, frames=frames))
 
@@ -113,7 +114,7 @@ EVENT_SHARES: dict[Event, float] = {
     cough: 0.1,
     knock: 0.2,
     recoded_sound: 0.05,
-    recoded_picture: 0.25,
+    recoded_picture: 0.18,
     dropped_frames: 0.15,
     late_sound: 0.15,
 }
@@ -134,12 +135,6 @@ def _levels(take: Take) -> np.ndarray:
     if take.samples is None:
         return np.zeros(take.n_frames)
     return take.samples.reshape(-1, SAMPLES_PER_FRAME).std(axis=1)
-
-
-def _stretch(take: Take, rng: np.random.Generator) -> slice:
-    length = int(rng.integers(5, min(2 * FRAME_RATE_HZ, take.n_frames)))
-    start = int(rng.integers(take.n_frames - length + 1))
-    return slice(start, start + length)
 
 
 def _add(samples: np.ndarray, sound: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,10 +1,11 @@
-"""Genuine talking faces: from a video, or from a portrait set in motion."""
+"""Faces from videos and portraits, and the ways to move their pixels."""
 
 from dataclasses import astuple, dataclass
 from functools import lru_cache
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
@@ -36,7 +37,7 @@ class Footage:
         return across / self.face.side, down / self.face.side
 
 
-@lru_cache(maxsize=80)
+@lru_cache(maxsize=160)
 def load_video(source: Source) -> tuple[Footage, int] | None:
     """The first stretch with a face, as bytes, and the frame at which it starts."""
     opening = next(windows(Picture(source, SIZE), LONGEST_SOURCE_FRAMES, 0), None)
@@ -75,7 +76,7 @@ def as_still(picture: np.ndarray, face: Box) -> Footage:
 
 
 def animate(portrait: Footage, n_frames: int, rng: np.random.Generator) -> Footage:
-    still = portrait.frames.float().expand(n_frames, -1, -1, -1)
+    still = as_tensor(portrait.frames).expand(n_frames, -1, -1, -1)
     return Footage(move_mouth(Footage(still, portrait.face), rng), portrait.face)
 
 
@@ -93,23 +94,28 @@ def move_mouth(footage: Footage, rng: np.random.Generator) -> Tensor:
     return moved * (1 - (10 * opening * gap).clamp(0, 0.6))[:, None]
 
 
+def as_tensor(values: ArrayLike | Tensor) -> Tensor:
+    """Convert values to floats on the device that forges."""
+    return torch.as_tensor(values).float()
+
+
 def as_bytes(frames: Tensor) -> np.ndarray:
     """Convert frames to RGB bytes [frames, 224, 224, 3]."""
-    return frames.clamp(0, 255).round_().byte().permute(0, 2, 3, 1).contiguous().numpy()
+    return frames.clamp(0, 255).round_().byte().permute(0, 2, 3, 1).contiguous().numpy(force=True)
 
 
 def wander(n_frames: int, smoothness: float, rng: np.random.Generator) -> Tensor:
     """A smooth random path [frames, 1, 1] of about unit size."""
     path = gaussian_filter1d(rng.normal(size=n_frames), smoothness) * np.sqrt(3.5 * smoothness)
-    return torch.from_numpy(path).float().view(-1, 1, 1)
+    return as_tensor(path).view(-1, 1, 1)
 
 
-def displace(frames: Tensor, across: Tensor, down: Tensor) -> Tensor:
+def displace(frames: Tensor, across: Tensor, down: Tensor, beyond: str = "reflection") -> Tensor:
     """Move the content at each pixel by the given amounts [frames, 224, 224], in pixels."""
     pixels = torch.arange(SIZE) + 0.5
     grid = torch.stack(torch.broadcast_tensors(pixels - across, pixels[:, None] - down), dim=-1)
     grid.mul_(2 / SIZE).sub_(1)
-    return F.grid_sample(frames, grid, padding_mode="reflection", align_corners=False)
+    return F.grid_sample(frames, grid, padding_mode=beyond, align_corners=False)
 
 
 def soften(frames: Tensor, factor: float) -> Tensor:

@@ -27,7 +27,8 @@ class Material:
     pairs: list[list[tuple[Recording, Recording]]] = field(default_factory=list)
     """For each generator, its files that follow a genuine one in time, each after that one."""
     ambience: dict[Kind, list[Recording]] = field(default_factory=dict)
-    sentences: list[str] = field(default_factory=list)
+    generated_videos: list[list[Recording]] = field(default_factory=list)
+    """A list for each generator."""
 
     def pick(self, kind: Kind, rng: np.random.Generator) -> Recording:
         """Choose a genuine recording by corpus, then by speaker. Size counts only a little."""
@@ -38,10 +39,16 @@ class Material:
 
     def pick_generated(self, corpus: str, rng: np.random.Generator) -> Recording | None:
         """Choose a generated file that imitates a corpus, so that its sound is in both classes."""
-        generators = self.generated.get(corpus) or self.generated.get(None)
-        if not generators:
-            return None
-        return _pick(_pick_by_size(generators, list(map(len, generators)), rng), rng)
+        return _pick_by_generator(self.generated.get(corpus) or self.generated.get(None, []), rng)
+
+    def pick_imitation(self, genuine: Recording, rng: np.random.Generator) -> Recording | None:
+        """Choose a generated file in the voice of a recording's speaker."""
+        generators = self.generated.get(genuine.corpus, [])
+        imitations = ([r for r in own if r.speaker == genuine.speaker] for own in generators)
+        return _pick_by_generator([own for own in imitations if own], rng)
+
+    def pick_generated_video(self, rng: np.random.Generator) -> Recording | None:
+        return _pick_by_generator(self.generated_videos, rng)
 
     def pick_pair(self, rng: np.random.Generator) -> tuple[Recording, Recording]:
         """Choose a genuine recording and a generated one that follows it in time."""
@@ -54,9 +61,7 @@ class Material:
         return min(len(speakers), 100) * min(sum(map(len, speakers)), 200) * (1 + n_generators)
 
 
-def split_material(
-    recordings: Sequence[Recording], sentences: list[str], seed: int
-) -> dict[str, Material]:
+def split_material(recordings: Sequence[Recording], seed: int) -> dict[str, Material]:
     """Divide genuine recordings by speaker, and generated ones by generator.
 
     Too few speakers fill `train` alone. `val` and `test` share the held-out generators.
@@ -72,6 +77,8 @@ def split_material(
     for split, own in sorted(group_by(genuine, lambda r: split_of[r.speaker]).items()):
         is_training = split == "train"
         fakes = [r for r in generated if (held_out[str(r.generator)] == "train") == is_training]
+        videos = [r for r in fakes if r.kind == "video"]
+        fakes = [r for r in fakes if r.kind == "sound"]
         # An unseen generator is worth hearing whoever speaks, but no held-out speaker may train.
         pairs = [
             (original, fake)
@@ -84,7 +91,7 @@ def split_material(
             _by_corpus_and_generator(fakes, {r.corpus for r in own}),
             list(group_by(pairs, lambda pair: pair[1].generator).values()),
             group_by(ambient, lambda r: r.kind),
-            sentences,
+            list(group_by(videos, lambda r: r.generator).values()),
         )
     return materials
 
@@ -133,6 +140,14 @@ def _by_corpus_and_generator(
 
 def _pick(items: Sequence[T], rng: np.random.Generator) -> T:
     return items[int(rng.integers(len(items)))]
+
+
+def _pick_by_generator(
+    generators: Sequence[Sequence[Recording]], rng: np.random.Generator
+) -> Recording | None:
+    if not generators:
+        return None
+    return _pick(_pick_by_size(generators, list(map(len, generators)), rng), rng)
 
 
 def _pick_by_size(items: Sequence[T], sizes: Sequence[float], rng: np.random.Generator) -> T:

@@ -1,4 +1,4 @@
-"""Re-render a mouth or a face over stretches of frames, as lip-sync systems do."""
+"""Re-render a mouth, a face or a whole picture over stretches of frames."""
 
 from collections.abc import Sequence
 
@@ -9,54 +9,125 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from erf_tfd.core.clock import FRAME_RATE_HZ, Span
-from erf_tfd.forge.autoencoder import redraw_face
-from erf_tfd.forge.footage import MOUTH_BELOW_CENTRE, Footage, animate, displace, move_mouth, soften
+from erf_tfd.forge import autoencoder
+from erf_tfd.forge.footage import (
+    MOUTH_BELOW_CENTRE,
+    Footage,
+    animate,
+    as_tensor,
+    displace,
+    move_mouth,
+    soften,
+)
+from erf_tfd.forge.reenactment import in_light_of, reenact
 
 GENERATOR_SHARES = {
-    "other-moment": 0.4,
-    "average": 0.25,
-    "warp": 0.2,
-    "self-blend": 0.1,
-    "autoencoder": 0.05,
+    "other-moment": 0.2,
+    "average": 0.17,
+    "warp": 0.08,
+    "self-blend": 0.08,
+    "autoencoder": 0.35,
+    "reenactment": 0.06,
+    "face-swap": 0.06,
 }
+WHOLE_CLIP_SHARES = {
+    "other-moment": 0.08,
+    "average": 0.1,
+    "autoencoder": 0.32,
+    "reenactment": 0.35,
+    "face-swap": 0.15,
+}
+FACE_GENERATORS = ("reenactment", "face-swap")
 WHOLE_FACE_SHARE = 0.5
 """Many systems change only the mouth, yet pass the whole face through their decoder."""
 FAINT_SHARE = 0.4
 """The best systems lose little detail and keep the colour."""
+DECODED_SHARE = 0.3
+"""Of reenactments and swaps, given a GPU: the autoencoder draws the result."""
 
 
 def forge_picture(
-    footage: Footage, spans: Sequence[Span], generator: str, rng: np.random.Generator
+    footage: Footage,
+    spans: Sequence[Span],
+    generator: str,
+    rng: np.random.Generator,
+    portrait: Footage | None = None,
 ) -> Footage:
+    """Forge spans of a picture. A portrait gives reenactments and swaps another person's face."""
     frames = footage.frames.clone()
     for span in spans:
         start, end = (round(seconds * FRAME_RATE_HZ) for seconds in span)
-        original = footage.frames[start:end]
-        if generator == "other-moment":
-            donor = _follow_head(_other_moment(footage, start, end, rng), original, footage)
-        elif generator == "average":
-            # A decoder that is unsure of the lips draws the mean of what they might be.
-            moments = (_other_moment(footage, start, end, rng) for _ in range(2))
-            first, second = (_follow_head(moment, original, footage) for moment in moments)
-            donor = torch.lerp(first, second, 0.35)
-        elif generator == "autoencoder":
-            # The decoder is too slow for every frame, so one face is drawn and set in motion.
-            drawn = redraw_face(original[rng.integers(len(original))][None], footage.face)
-            donor = animate(Footage(drawn, footage.face), len(original), rng).frames
-            donor = _follow_head(donor, original, footage)
-        elif generator == "warp":
-            donor = move_mouth(Footage(original, footage.face), rng)
-        else:
-            donor = original
+        original = Footage(footage.frames[start:end], footage.face)
+        if generator in FACE_GENERATORS:
+            is_throughout = end - start == len(frames)
+            frames[start:end] = _new_face(original, generator, is_throughout, portrait, rng)
+            continue
+        donor = _new_mouth(footage, start, end, generator, rng)
         mask = _mask(footage, whole_face=False, rng=rng)
+        donor = torch.lerp(original.frames, donor, mask)
         if rng.random() < WHOLE_FACE_SHARE:
-            donor = torch.lerp(original, donor, mask)
             mask = _mask(footage, whole_face=True, rng=rng)
-        # Without new lips, or without an edge in time, only the rendering gives a forgery away.
-        plain = generator == "self-blend" or len(original) == len(frames)
-        faint = not plain and rng.random() < FAINT_SHARE
-        frames[start:end] = torch.lerp(original, _render(donor, faint, rng), mask)
+        if generator == "autoencoder":
+            donor = _decode(Footage(donor, footage.face), rng)
+        if generator != "autoencoder" or rng.random() < 0.25:
+            # Without new lips, or without an edge in time, only the rendering gives it away.
+            plain = generator == "self-blend" or end - start == len(frames)
+            faint = generator == "autoencoder" or (not plain and rng.random() < FAINT_SHARE)
+            donor = _render(donor, faint, rng)
+        frames[start:end] = torch.lerp(original.frames, donor, mask)
     return Footage(frames, footage.face)
+
+
+def _new_mouth(
+    footage: Footage, start: int, end: int, generator: str, rng: np.random.Generator
+) -> Tensor:
+    original = footage.frames[start:end]
+
+    def other_moment() -> Tensor:
+        return _follow_head(_other_moment(footage, start, end, rng), original, footage)
+
+    if generator == "autoencoder":
+        generator = str(rng.choice(["other-moment", "average", "warp", "self-blend", "self-blend"]))
+    if generator == "other-moment":
+        return other_moment()
+    if generator == "average":  # A decoder that is unsure draws the mean of what the lips might be.
+        return torch.lerp(original if rng.random() < 0.4 else other_moment(), other_moment(), 0.4)
+    return move_mouth(Footage(original, footage.face), rng) if generator == "warp" else original
+
+
+def _new_face(
+    original: Footage,
+    generator: str,
+    is_throughout: bool,
+    portrait: Footage | None,
+    rng: np.random.Generator,
+) -> Tensor:
+    is_whole_picture = generator == "reenactment" and is_throughout
+    is_other_person = generator == "face-swap" or (is_whole_picture and rng.random() < 0.25)
+    face = reenact(original, portrait if is_other_person else None, rng)
+    lit = in_light_of(original.frames, face, rng)
+    if rng.random() < 0.75:  # A warp cannot open a mouth, so a generator draws the inside.
+        across, down = original.face_coordinates()
+        lips = torch.exp(-((across / 0.2) ** 4) - ((down - MOUTH_BELOW_CENTRE) / 0.11) ** 4)
+        face = torch.lerp(face, soften(lit, rng.uniform(1.2, 3)), lips)
+    if not is_whole_picture:
+        face = in_light_of(face, original.frames, rng)
+    if autoencoder.is_fast() and rng.random() < DECODED_SHARE:
+        face = autoencoder.redraw_face(face, original.face, rng)
+    elif rng.random() < 0.4:
+        face = _render(face, faint=True, rng=rng)
+    if is_whole_picture:
+        return face
+    return torch.lerp(original.frames, face, _mask(original, whole_face=True, rng=rng))
+
+
+def _decode(footage: Footage, rng: np.random.Generator) -> Tensor:
+    """Pass a face through the autoencoder. Without a GPU, one frame is drawn and set in motion."""
+    frames, face = footage.frames, footage.face
+    if autoencoder.is_fast():
+        return autoencoder.redraw_face(frames, face, rng)
+    drawn = autoencoder.redraw_face(frames[rng.integers(len(frames))][None], face, rng)
+    return _follow_head(animate(Footage(drawn, face), len(frames), rng).frames, frames, footage)
 
 
 def _other_moment(footage: Footage, start: int, end: int, rng: np.random.Generator) -> Tensor:
@@ -83,7 +154,7 @@ def _follow_head(donor: Tensor, original: Tensor, footage: Footage) -> Tensor:
 
     def edges(frames: Tensor) -> np.ndarray:
         grey = frames.mean(dim=1, keepdim=True)
-        return F.avg_pool2d((grey - soften(grey, 6)) * eyes_and_nose, 2)[:, 0].numpy()
+        return F.avg_pool2d((grey - soften(grey, 6)) * eyes_and_nose, 2)[:, 0].numpy(force=True)
 
     shifts = 2 * torch.tensor(
         [
@@ -110,12 +181,12 @@ def _render(frames: Tensor, faint: bool, rng: np.random.Generator) -> Tensor:
     if rng.random() < 0.5:
         jitter = rng.normal(0, rng.uniform(0.1, 0.6), (2, len(frames), 1, 1))
         offset = rng.normal(0, 0.7, (2, 1, 1, 1))
-        frames = displace(frames, *torch.from_numpy(jitter + offset).float())
+        frames = displace(frames, *as_tensor(jitter + offset))
     strength = rng.uniform(0, 0.6) if faint else rng.uniform(0.4, 2.0)
     frames = torch.lerp(frames, frames.mean(dim=1, keepdim=True), strength * rng.normal(0.02, 0.07))
     gains = 1 + strength * (rng.normal(0, 0.012, (3, 1, 1)) + rng.normal(0, 0.02))
     flicker = rng.normal(0, rng.uniform(0, 0.006), (len(frames), 1, 1, 1))
-    return frames * torch.from_numpy(gains + flicker).float()
+    return frames * as_tensor(gains + flicker)
 
 
 def _smooth_skin(frames: Tensor, contrast: float, rng: np.random.Generator) -> Tensor:

@@ -46,7 +46,7 @@ class Recording:
 
 
 def list_recordings(inputs: Sequence[UPath]) -> list[Recording]:
-    """List every usable file of the inputs. Generated videos and partly forged speech are not."""
+    """List every usable file of the inputs. Partly forged speech is not."""
     recordings: list[Recording] = []
     for given in inputs:
         is_folder = given.is_dir()
@@ -63,22 +63,11 @@ def list_recordings(inputs: Sequence[UPath]) -> list[Recording]:
         recording
         for recording in recordings
         if recording.family != PARTLY_FORGED_FAMILY
-        and not (recording.generator and recording.kind != "sound")
+        and not (recording.generator and recording.kind not in ("sound", "video"))
     ]
     if all(r.generator or r.kind in AMBIENT_KINDS.values() for r in usable):
         raise UsageError(f"no genuine video, sound or portrait in {', '.join(map(str, inputs))}")
     return usable
-
-
-def read_sentences(inputs: Sequence[UPath]) -> list[str]:
-    """Read the text for speech synthesis from each `sentences.txt`."""
-    texts = (text for given in inputs if given.is_dir() for text in find_files(given, {".txt"}))
-    return [
-        line
-        for text in texts
-        if text.name == "sentences.txt"
-        for line in text.read_text(encoding="utf-8-sig").splitlines()
-    ]
 
 
 def _describe(source: Source, cells: dict[str, str], folder: str) -> Recording:

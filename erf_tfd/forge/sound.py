@@ -7,18 +7,17 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLE_RATE_HZ, SAMPLES_PER_FRAME, Span
-from erf_tfd.forge.filters import at_level, change_bottom, change_top, match_colour, room_tone
+from erf_tfd.forge.filters import change_bottom, change_top, match_colour
 from erf_tfd.forge.neural_codec import neural_codec
-from erf_tfd.forge.synthesis import speak
 from erf_tfd.forge.vocoders import mel_vocoder, world_vocoder
 
 Edit = Literal["replace", "insert", "delete"]
 Joins = Literal["faded", "hard"]
 
-GENERATOR_SHARES = {"codec": 0.6, "mel": 0.24, "world": 0.1, "piper": 0.02, "splice": 0.04}
+GENERATOR_SHARES = {"codec": 0.68, "mel": 0.2, "world": 0.08, "splice": 0.04}
 VOCODERS = {"codec": neural_codec, "mel": mel_vocoder, "world": world_vocoder}
 OTHER_WORDS_SHARE = 0.15
-"""How often a vocoder is given other words of the recording, and not the words that it replaces."""
+"""How often a span gets other words of the recording, and not the words that it replaces."""
 CONTEXT_SAMPLES = SAMPLE_RATE_HZ * 15 // 100
 """Rendered on either side of a span, so that the generator's own edges stay out of the clip."""
 JOIN_SAMPLES = SAMPLE_RATE_HZ // 100
@@ -71,7 +70,6 @@ def forge_sound(
     spans: Sequence[Span],
     generator: str,
     rng: np.random.Generator,
-    sentences: Sequence[str] = (),
     joins: Joins = "faded",
 ) -> np.ndarray:
     """Forge spans of a sound. A faded join is short, centred on the boundary, and has no click."""
@@ -81,10 +79,7 @@ def forge_sound(
         start, end = (round(seconds * SAMPLE_RATE_HZ) for seconds in span)
         region = slice(start, end + 2 * CONTEXT_SAMPLES)
         original = padded[region]
-        if generator == "piper":
-            fake = at_level(match_colour(speak(len(original), sentences, rng), samples), 1)
-            fake = fake * original.std() + room_tone(samples, len(original), rng)
-        elif generator == "splice":
+        if generator == "splice":
             fake = _elsewhere(padded, region, rng)
         else:
             other_words = rng.random() < OTHER_WORDS_SHARE
@@ -92,7 +87,7 @@ def forge_sound(
             fake = VOCODERS[generator](given, rng)
             if rng.random() < 0.7:  # A good generator keeps the colour.
                 fake = match_colour(fake, given)
-        if generator != "splice":
+        if generator != "splice" and rng.random() < 0.6:
             fake = _with_own_band(fake, rng)
         forged[region] = _join(forged[region], fake, joins, rng)
     return forged[CONTEXT_SAMPLES:-CONTEXT_SAMPLES]
@@ -104,15 +99,17 @@ def splice_in(
     spans: Sequence[Span],
     rng: np.random.Generator,
     joins: Joins = "faded",
+    other_words: bool = False,
 ) -> np.ndarray:
-    """Replace spans with the same moments of a generated sound that follows this one in time."""
-    if rng.random() < 0.4:
+    """Replace spans with the same moments of a generated sound, or with other words of it."""
+    if other_words or rng.random() < 0.4:
         twin = match_colour(twin, samples)
     forged, twin = (np.pad(x, CONTEXT_SAMPLES, mode="reflect") for x in (samples, twin))
     for span in spans:
         start, end = (round(seconds * SAMPLE_RATE_HZ) for seconds in span)
         region = slice(start, end + 2 * CONTEXT_SAMPLES)
-        forged[region] = _join(forged[region], twin[region], joins, rng)
+        fake = _elsewhere(twin, region, rng) if other_words else twin[region]
+        forged[region] = _join(forged[region], fake, joins, rng)
     return forged[CONTEXT_SAMPLES:-CONTEXT_SAMPLES]
 
 
@@ -124,7 +121,7 @@ def _join(
     depth = np.minimum(ticks, ticks[::-1]) - CONTEXT_SAMPLES
     inside = depth >= 0
     fake = fake * original[inside].std() / (fake[inside].std() + 1e-9)
-    share = np.clip(0.5 + depth / (1 if joins == "hard" else rng.integers(16, 200)), 0, 1)
+    share = np.clip(0.5 + depth / (1 if joins == "hard" else rng.integers(16, 220)), 0, 1)
     return original + share * (fake - original)
 
 

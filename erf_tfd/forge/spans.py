@@ -38,3 +38,10 @@ def draw_spans(modality: Modality, suitable: np.ndarray, rng: np.random.Generato
 def choose(shares: dict[str, float], rng: np.random.Generator) -> str:
     """Draw one name, each with its share of the chance."""
     return str(rng.choice(list(shares), p=list(shares.values())))
+
+
+def draw_stretch(n_frames: int, rng: np.random.Generator, longest: int = 60) -> slice:
+    """Draw frames for a harmless change, which last about as long as a forgery does."""
+    length = min(n_frames, round(np.exp(rng.uniform(np.log(4), np.log(longest)))))
+    start = int(rng.integers(n_frames - length + 1))
+    return slice(start, start + length)

@@ -16,10 +16,12 @@ RECORDED_SHARE = 0.45
 """Of takes: they get another room and microphone."""
 TWIN_SHARE = 0.9
 """Of forged takes that have a generated twin: those that use it."""
-GENERATED_FILE_SHARES = {"own corpus": 0.75, "other corpus": 0.15}
+GENERATED_FILE_SHARES = {"own corpus": 0.55, "other corpus": 0.12}
 """Of the other forged takes: a generated file takes their place, and is forged throughout."""
 WHOLE_SHARES = {"twin": 0.3, "own": 0.25}
-HARD_JOIN_SHARE = 0.5
+IMITATED_SHARE = 0.6
+"""Of the rest, if a generator imitates the speaker: its words are put in."""
+HARD_JOIN_SHARE = 0.35
 WHOLE_WORDS_SHARE = 0.45
 RETIMED_SHARE = 0.25
 """Of our own forgeries with no picture to keep in step with: words are inserted or deleted."""
@@ -38,18 +40,20 @@ def make_speech(
 ) -> Speech:
     """Forge a take's sound if asked to. Either way it gets the same chance of harmless changes."""
     if is_forged and take.twin and rng.random() < TWIN_SHARE:
-        speech = _from_twin(take, take.twin, rng)
-        return replace(speech, take=_augment(speech.take, rng))
+        twinned = _from_twin(take, take.twin, rng)
+        return replace(twinned, take=_augment(twinned.take, rng))
     if is_forged and not take.twin and (generated := _draw_generated(take, material, rng)):
         generated = _augment(generated, rng)
         return Speech(generated, _throughout(generated), _generator_of(generated), "replace")
+    if is_forged and rng.random() < IMITATED_SHARE and (speech := _imitate(take, material, rng)):
+        return replace(speech, take=_augment(speech.take, rng, keep_timing=True))
     take = _augment(take, rng)  # First, so that our generator has to render the room too.
-    return _from_own_generator(take, material, rng) if is_forged else Speech(take)
+    return _from_own_generator(take, rng) if is_forged else Speech(take)
 
 
-def _augment(take: Take, rng: np.random.Generator) -> Take:
+def _augment(take: Take, rng: np.random.Generator, keep_timing: bool = False) -> Take:
     """Augment a take. One with a twin keeps its timing, since its spans may be placed already."""
-    take = add_events(take, rng, keep_timing=take.twin is not None)
+    take = add_events(take, rng, keep_timing or take.twin is not None)
     if take.samples is not None and rng.random() < RECORDED_SHARE:
         return replace(take, samples=simulate_recording(take.samples, rng))
     return take
@@ -68,12 +72,25 @@ def _from_twin(take: Take, twin: Take, rng: np.random.Generator) -> Speech:
     assert take.samples is not None and twin.samples is not None
     spans, samples = _throughout(take), twin.samples
     if rng.random() >= WHOLE_SHARES["twin"] and (words := _draw_words(take.samples, rng)):
-        joins: sound.Joins = "hard" if rng.random() < HARD_JOIN_SHARE else "faded"
-        spans, samples = words, sound.splice_in(take.samples, twin.samples, words, rng, joins)
+        other_words = rng.random() < sound.OTHER_WORDS_SHARE
+        spans = words
+        samples = sound.splice_in(take.samples, samples, words, rng, _joins(rng), other_words)
     return Speech(replace(take, samples=samples), spans, _generator_of(twin), "replace")
 
 
-def _from_own_generator(take: Take, material: Material, rng: np.random.Generator) -> Speech:
+def _imitate(take: Take, material: Material, rng: np.random.Generator) -> Speech | None:
+    """Put in words from a generated file in the same speaker's voice, as a speech editor does."""
+    assert take.samples is not None
+    imitation = take.recording and material.pick_imitation(take.recording, rng)
+    donor = sound_take(imitation, take.n_frames, rng) if imitation else None
+    if not donor or donor.samples is None or not (spans := _draw_words(take.samples, rng)):
+        return None
+    words = np.resize(donor.samples, len(take.samples))
+    samples = sound.splice_in(take.samples, words, spans, rng, _joins(rng), other_words=True)
+    return Speech(replace(take, samples=samples), spans, _generator_of(donor), "replace")
+
+
+def _from_own_generator(take: Take, rng: np.random.Generator) -> Speech:
     samples = take.samples
     assert samples is not None
     is_whole = rng.random() < WHOLE_SHARES["own"]
@@ -88,11 +105,13 @@ def _from_own_generator(take: Take, material: Material, rng: np.random.Generator
     if not take.footage and not is_whole and rng.random() < RETIMED_SHARE:
         samples, edit = sound.retime(samples, spans[-1], rng)  # The last moves no other.
     # With no generator's traces between them, a splice's joins are all there is to find.
-    is_hard = generator == "splice" or rng.random() < HARD_JOIN_SHARE
-    samples = sound.forge_sound(
-        samples, spans, generator, rng, material.sentences, "hard" if is_hard else "faded"
-    )
+    joins = "hard" if generator == "splice" else _joins(rng)
+    samples = sound.forge_sound(samples, spans, generator, rng, joins)
     return Speech(replace(take, samples=samples), spans, generator, edit)
+
+
+def _joins(rng: np.random.Generator) -> sound.Joins:
+    return "hard" if rng.random() < HARD_JOIN_SHARE else "faded"
 
 
 def _draw_words(samples: np.ndarray, rng: np.random.Generator) -> list[Span]:

@@ -8,17 +8,17 @@ from erf_tfd.core.clock import FRAME_RATE_HZ, SAMPLES_PER_FRAME
 from erf_tfd.errors import MediaError, UsageError
 from erf_tfd.forge.acoustics import change_speed
 from erf_tfd.forge.alignment import align
-from erf_tfd.forge.footage import Footage, animate, load_portrait, load_video
+from erf_tfd.forge.footage import Footage, as_tensor, load_portrait, load_video
 from erf_tfd.forge.loading import load_sound
 from erf_tfd.forge.material import Material
 from erf_tfd.forge.recordings import Kind, Recording
 
-STILL_SHARE = 0.18
+STILL_SHARE = 0.08
 """Of takes with a picture."""
-PAIRED_SHARE = 0.42
+PAIRED_SHARE = 0.36
 """Of takes without one. These have a generated twin, whether or not the clip will use it."""
 OTHER_SPEED_SHARE = 0.5
-MUTED_SHARE = 0.7
+MUTED_SHARE = 0.55
 """Of takes with a picture. Their voices are few, and sound is the dearer stream to encode."""
 DUBBED_SHARE = 0.3
 """Of the other videos. A portrait is always dubbed."""
@@ -35,6 +35,8 @@ class Take:
     """The harmless things that happen in it."""
     recording: Recording | None = None
     """Where a take without a picture has its sound from."""
+    is_photo: bool = False
+    """Its picture is one photograph, or a slideshow."""
     twin: "Take | None" = None
     """A generator's rendering of the same samples."""
 
@@ -60,7 +62,7 @@ def draw_take(material: Material, picture_share: float, rng: np.random.Generator
     kinds = [kind for kind in wanted if kind in material.genuine]
     shares = np.array([wanted[kind] + 1e-9 for kind in kinds])
     kind = kinds[rng.choice(len(kinds), p=shares / shares.sum())]
-    usual_frames = 90 if kind == "sound" else 70
+    usual_frames = 90 if kind == "sound" else 60
     n_frames = int(np.clip(usual_frames * rng.lognormal(0, 0.4), 2 * SHORTEST_FRAMES, 350))
     is_paired = kind == "sound" and material.pairs and rng.random() < PAIRED_SHARE
     if is_paired and (paired := _paired_take(*material.pick_pair(rng), n_frames, rng)):
@@ -75,13 +77,14 @@ def draw_take(material: Material, picture_share: float, rng: np.random.Generator
             return take.showing(np.arange(0, take.n_frames, pace).astype(int))
     elif "sound" in material.genuine and (kind == "still" or rng.random() < DUBBED_SHARE):
         voice = draw_recording(material, "sound", take.n_frames, rng)
-        picture = take.showing(np.arange(voice.n_frames)).footage
-        return Take(take.speakers + voice.speakers, picture, voice.samples, ("dubbed",))
+        take = take.showing(np.arange(voice.n_frames))
+        speakers = take.speakers + voice.speakers
+        return replace(take, speakers=speakers, samples=voice.samples, events=("dubbed",))
     return take
 
 
 def draw_recording(material: Material, kind: Kind, n_frames: int, rng: np.random.Generator) -> Take:
-    makers = {"sound": sound_take, "video": _video_take, "still": _portrait_take}
+    makers = {"sound": sound_take, "video": video_take, "still": _portrait_take}
     for _ in range(N_RECORDINGS_TRIED):
         recording = material.pick(kind, rng)
         try:
@@ -121,13 +124,13 @@ def _cut(sounds: np.ndarray, n_frames: int, rng: np.random.Generator) -> np.ndar
     return sounds[:, : min(n_frames, sounds.shape[1] // SAMPLES_PER_FRAME) * SAMPLES_PER_FRAME]
 
 
-def _video_take(recording: Recording, n_frames: int, rng: np.random.Generator) -> Take | None:
+def video_take(recording: Recording, n_frames: int, rng: np.random.Generator) -> Take | None:
     if not (loaded := load_video(recording.source)) or len(loaded[0].frames) < SHORTEST_FRAMES:
         return None
     whole, first_frame = loaded
     n_frames = min(n_frames, len(whole.frames))
     start = int(rng.integers(len(whole.frames) - n_frames + 1))
-    footage = Footage(whole.frames[start : start + n_frames].contiguous().float(), whole.face)
+    footage = Footage(as_tensor(whole.frames[start : start + n_frames]).contiguous(), whole.face)
     samples = load_sound(recording.source)[(first_frame + start) * SAMPLES_PER_FRAME :]
     samples = samples[: n_frames * SAMPLES_PER_FRAME]
     samples = np.pad(samples, (0, n_frames * SAMPLES_PER_FRAME - len(samples)))
@@ -135,5 +138,7 @@ def _video_take(recording: Recording, n_frames: int, rng: np.random.Generator) -
 
 
 def _portrait_take(recording: Recording, n_frames: int, rng: np.random.Generator) -> Take | None:
-    portrait = load_portrait(recording.source)
-    return Take((recording.speaker,), animate(portrait, n_frames, rng)) if portrait else None
+    if not (portrait := load_portrait(recording.source)):
+        return None
+    frames = as_tensor(portrait.frames).repeat(n_frames, 1, 1, 1)
+    return Take((recording.speaker,), Footage(frames, portrait.face), is_photo=True)

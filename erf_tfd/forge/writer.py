@@ -16,6 +16,7 @@ def encode_mp4(
     *,
     crf: int = 23,
     codec: Literal["h264", "mpeg4"] = "h264",
+    side: int | None = None,
     key_frame_interval: int = 250,
     sound_rate_hz: int = 44_100,
     sound_bits_per_second: int = 64_000,
@@ -30,7 +31,7 @@ def encode_mp4(
                 options = dict.fromkeys(("qmin", "qmax"), str(round(2 ** ((crf - 12) / 6))))
             options |= {"g": str(key_frame_interval), "threads": "1"}
             video = container.add_stream(codec, FRAME_RATE_HZ, options)
-            video.cctx.height, video.cctx.width = frames.shape[1:3]
+            video.cctx.height, video.cctx.width = (side, side) if side else frames.shape[1:3]
         if samples is not None:
             packets += encode_aac(container, samples, sound_rate_hz, sound_bits_per_second)
         if frames is not None:

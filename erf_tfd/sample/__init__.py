@@ -9,7 +9,7 @@ from skimage.data import astronaut
 
 from erf_tfd.core.clock import SAMPLES_PER_FRAME, Modality, Span
 from erf_tfd.forge.camera import simulate_camera
-from erf_tfd.forge.footage import animate, as_still, with_margin
+from erf_tfd.forge.footage import animate, as_bytes, as_still, with_margin
 from erf_tfd.forge.picture import forge_picture
 from erf_tfd.forge.sound import forge_sound
 from erf_tfd.forge.writer import encode_mp4
@@ -42,7 +42,7 @@ def make_streams(
     frames = simulate_camera(
         forge_picture(footage, spans.get("visual", []), "other-moment", picture), filming
     )
-    return frames, forge_sound(samples, spans.get("audio", []), "mel", sound, joins="hard")
+    return as_bytes(frames.frames), forge_sound(samples, spans.get("audio", []), "mel", sound, joins="hard")
 
 
 def make_sample() -> dict[str, bytes]:

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from erf_tfd.core.clock import Modality
-from erf_tfd.forge.channels import apply_channels
+from erf_tfd.forge.transmission import apply_channels
 from erf_tfd.media.blocks import Block, join
 from erf_tfd.training.examples import Examples
 

@@ -10,7 +10,7 @@ from scipy.signal import correlate, welch
 from erf_tfd.core.clock import SAMPLES_PER_FRAME
 from erf_tfd.forge import events
 from erf_tfd.forge.camera import lower_frame_rate
-from erf_tfd.forge.channels import CHANNEL_SHARES
+from erf_tfd.forge.transmission import CHANNEL_SHARES
 from erf_tfd.forge.compression import MU_LAW, SOUND_CODECS, recode_sound
 from erf_tfd.forge.filters import change_top, room_tone, rotate_phase
 from erf_tfd.forge.footage import Footage

@@ -87,6 +87,13 @@ def apply_channels(
     return random_gain(samples, rng), tuple(c.__name__.replace("_", "-") for c in chosen)
 
 
+def background_alone(n_samples: int, ambience: Ambience, rng: np.random.Generator) -> np.ndarray:
+    """Draw music or noise, with no speech over it."""
+    add = music if rng.random() < 0.5 else noise
+    carrier = rng.normal(size=n_samples)
+    return add(carrier, ambience, rng) - carrier
+
+
 def _draw(ambience: Ambience, kind: Kind, rng: np.random.Generator) -> np.ndarray | None:
     if not (recordings := ambience.get(kind)):
         return None
