@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from erf_tfd.core.clock import Modality
 from erf_tfd.segments.erf import Tree
 from erf_tfd.segments.verdict import Decision, Regression
-from erf_tfd.settings.schema import SpeechBackboneSettings, TrainingSettings
+from erf_tfd.settings.schema import FaceEncoderSettings, SpeechBackboneSettings, TrainingSettings
 from erf_tfd.settings.section import Section
 from erf_tfd.settings.segments import Scale, SegmentSettings
 
@@ -18,12 +18,15 @@ S = TypeVar("S", bound=Section)
 
 ALLOWANCE_WEIGHT = 0.5
 IMPLIED: dict[type[Section], dict[str, Any]] = {
-    SpeechBackboneSettings: {"normalise": True, "n_output_layers": 1},
+    SpeechBackboneSettings: {"normalise": True, "n_output_layers": 1, "student": None},
+    FaceEncoderSettings: {"pixel_channels": [16, 24], "whole_width": 0},
     TrainingSettings: {
         "fitted_signs": {"audio": ["strongest"], "visual": ["strongest"]},
         "fixed_weights": {"length_allowance": ALLOWANCE_WEIGHT},
         "dubbed_share": 0,
         "kept_stream": None,
+        "distil": False,
+        "network_clips": None,
     },
     SegmentSettings: {
         "proposals_per_segment": 4,

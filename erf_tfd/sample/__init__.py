@@ -42,7 +42,9 @@ def make_streams(
     frames = simulate_camera(
         forge_picture(footage, spans.get("visual", []), "other-moment", picture), filming
     )
-    return as_bytes(frames.frames), forge_sound(samples, spans.get("audio", []), "mel", sound, joins="hard")
+    return as_bytes(frames.frames), forge_sound(
+        samples, spans.get("audio", []), "mel", sound, joins="hard"
+    )
 
 
 def make_sample() -> dict[str, bytes]:

@@ -52,8 +52,10 @@ class EncoderStage(TrainingStage):
         )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
+        return self.probe_losses(batch.encoded(self.batches.learners)[self.encoder.modality], batch)
+
+    def probe_losses(self, features: Steps, batch: Batch) -> dict[str, Tensor]:
         modality, n_whole = self.encoder.modality, self.encoder.whole_width
-        features = batch.encoded(self.batches.learners)[modality]
         segments = batch.segments[modality] * self.encoder.steps_per_frame
         if not n_whole:
             return self._terms(modality, self.probe(features), batch, segments)

@@ -9,7 +9,7 @@ import io
 import pickle
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,6 +48,14 @@ class TrainingStage(nn.Module, ABC):
     """All that decides its validation score, but for the weights."""
     starts_trained = False
     """If so, the first weights are kept unless an epoch beats them."""
+    rate_factors: Mapping[str, float] = {}
+    """Of the learning rate, by submodule."""
+
+    def begin(self) -> None:
+        """Set up weights from the data, before the first step."""
+
+    def end(self) -> None:
+        """Hand the trained weights on."""
 
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]: ...
@@ -88,7 +96,9 @@ class Loop:
         self._device = next(stage.parameters()).device
         self._n_batches = len(self._plan(0))
         self._n_steps = stage.n_epochs * self._n_batches
-        self._optimiser = Optimiser(stage, stage.learning_rate, self._n_steps, settings)
+        self._optimiser = Optimiser(
+            stage, stage.learning_rate, self._n_steps, settings, stage.rate_factors
+        )
         self._progress, self._saved_at = Progress(judge=stage.judge), time.monotonic()
         # Named for all that it depends on, so that no other run can take it for its own.
         digest = hashlib.sha256(serialise(stage))
@@ -99,6 +109,8 @@ class Loop:
         """Train the stage, and leave it with the averaged weights of its best epoch."""
         stage = self._stage
         self._resume()
+        if not self._progress.step:
+            stage.begin()
         learner = processes.sharing_gradients(stage)
         if stage.starts_trained and not self._progress.rows:
             self._end_epoch(0)
@@ -110,6 +122,7 @@ class Loop:
                 self._step(learner, batch)
             self._end_epoch(epoch + 1)
         stage.eval().load_state_dict(self._progress.best_weights or {})
+        stage.end()
         if (
             stage.starts_trained
             and self._progress.rows[0]["val score"] == self._progress.best_score

@@ -1,7 +1,8 @@
 """Adam on a one-cycle schedule, with clipped gradients and a moving average of the weights."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,18 +18,27 @@ WARM_UP_SHARE = 0.05
 
 class Optimiser:
     def __init__(
-        self, module: nn.Module, peak_rate: float, n_steps: int, settings: TrainingSettings
+        self,
+        module: nn.Module,
+        peak_rate: float,
+        n_steps: int,
+        settings: TrainingSettings,
+        rate_factors: Mapping[str, float] | None = None,
     ) -> None:
-        self._parameters: list[Tensor] = list(module.parameters())
+        learners = {name: p for name, p in module.named_parameters() if p.requires_grad}
+        self._parameters: list[Tensor] = list(learners.values())
         self._peak_rate, self._n_steps, self._decay = peak_rate, n_steps, settings.average_decay
         self._average = [parameter.detach().clone() for parameter in self._parameters]
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in self._parameters if p.ndim > 1]},
-            {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
+        alike = defaultdict(list)
+        for name, parameter in learners.items():
+            factor = (rate_factors or {}).get(name.partition(".")[0], 1)
+            alike[factor, settings.weight_decay * (parameter.ndim > 1)].append(parameter)
+        groups = [
+            {"params": own, "factor": factor, "weight_decay": decay}
+            for (factor, decay), own in alike.items()
         ]
         self._adam = torch.optim.Adam(
             groups,
-            weight_decay=settings.weight_decay,
             betas=(0.9, 0.98),
             fused=True,
             decoupled_weight_decay=settings.decoupled_weight_decay,
@@ -43,7 +53,7 @@ class Optimiser:
         if not nn.utils.clip_grad_norm_(self._parameters, 1.0, foreach=True).isfinite():
             raise ErfTfdError("training diverged: lower the learning rate")
         for group in self._adam.param_groups:
-            group["lr"] = self.rate(step)
+            group["lr"] = group["factor"] * self.rate(step)
         self._adam.step()
         self._adam.zero_grad()
         # Early on the average is short, or the random start would linger in it.

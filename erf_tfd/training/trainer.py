@@ -6,10 +6,12 @@ from erf_tfd.errors import UsageError
 from erf_tfd.evaluation.metrics import Metrics
 from erf_tfd.model.checkpoint import Model, save_model
 from erf_tfd.model.encoders.backbones import Pretrained
+from erf_tfd.model.encoders.distilled_speech import DistilledSpeech, Waveform
 from erf_tfd.model.encoders.encoder import TrainedEncoder
 from erf_tfd.model.network import OTHER
 from erf_tfd.training import processes
 from erf_tfd.training.augmentation import with_copies
+from erf_tfd.training.distillation_stage import DistillationStage
 from erf_tfd.training.encoder_stage import EncoderStage
 from erf_tfd.training.examples import Examples
 from erf_tfd.training.log import MetricsLog
@@ -48,7 +50,10 @@ def network_stage(
     model: Model, dataset: Dataset, cache: UPath, fine_tuning: bool = False
 ) -> NetworkStage:
     settings = model.settings.training
-    examples = with_copies(dataset.training, settings.augmented_copies)
+    chosen = dataset.training.at_most(
+        settings.network_clips or len(dataset.training), settings.seed
+    )
+    examples = with_copies(chosen, settings.augmented_copies)
     if kept := settings.kept_stream:
         model.network.branches[kept].requires_grad_(False)
         if not examples.has(OTHER[kept]).any():
@@ -83,8 +88,13 @@ def _train_encoder(
         settings.encoder_clips, settings.seed
     )
     if examples := with_copies(chosen, settings.augmented_copies):
-        reader = CacheReader({encoder.modality: encoder.backbone}, dataset.faults, cache)
+        distils = settings.distil and isinstance(encoder.backbone, DistilledSpeech)
+        frozen = Waveform(encoder.backbone.settings) if distils else encoder.backbone
+        reader = CacheReader({encoder.modality: frozen.to(encoder.device)}, dataset.faults, cache)
         reader.fill(examples, f"Running the {encoder.modality} backbone")
-        Loop(stage := EncoderStage(encoder, examples, reader, settings), settings, cache, log).run()
+        stage = (DistillationStage if distils else EncoderStage)(
+            encoder, examples, reader, settings
+        )
+        Loop(stage, settings, cache, log).run()
         if model.settings.network.edges:
             model.network.branches[encoder.modality].probe.load_state_dict(stage.probe.state_dict())

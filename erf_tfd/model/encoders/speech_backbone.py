@@ -16,7 +16,7 @@ from erf_tfd.errors import UsageError
 from erf_tfd.model.encoders import transients
 from erf_tfd.model.encoders.backbones import Pretrained, SoundBackbone
 from erf_tfd.model.encoders.speech_convolutions import (
-    REACH_SAMPLES,
+    PADDING_SAMPLES,
     STEP_SAMPLES,
     ByFourier,
     fast_convolutions,
@@ -26,8 +26,6 @@ from erf_tfd.storage.hub import WEIGHTS_FILES, absolute_if_local, locate_pinned
 
 MODEL_TYPES = ("wav2vec2", "wavlm", "hubert")
 TRAINING_ONLY_KEYS = {"masked_spec_embed"}
-PADDING_SAMPLES = (REACH_SAMPLES - STEP_SAMPLES) // 2
-"""It centres each step on its own 20 ms."""
 
 
 class SpeechBackbone(SoundBackbone, Pretrained):
@@ -54,6 +52,12 @@ class SpeechBackbone(SoundBackbone, Pretrained):
         self.width = self._n_outputs * config["hidden_size"] + transients.WIDTH
 
     def load(self) -> nn.Module:
+        model = self.load_unchanged()
+        model.encoder.pos_conv_embed.conv = ByFourier(model.encoder.pos_conv_embed.conv)
+        model.feature_extractor = fast_convolutions(model.feature_extractor)
+        return model
+
+    def load_unchanged(self) -> Any:
         # Slow to import, and a cached run never needs it.
         from transformers import AutoConfig, AutoModel
 
@@ -73,8 +77,6 @@ class SpeechBackbone(SoundBackbone, Pretrained):
                 f"the weights of {self.settings.repository} do not fit its config.json: "
                 f"{len(unread)} are missing or of another shape, such as {min(unread)}"
             )
-        model.encoder.pos_conv_embed.conv = ByFourier(model.encoder.pos_conv_embed.conv)
-        model.feature_extractor = fast_convolutions(model.feature_extractor)
         return model
 
     def encode(self, values: Tensor, present: Tensor) -> Tensor:
