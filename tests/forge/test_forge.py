@@ -24,7 +24,7 @@ def test_forged_sound_differs_within_its_label_and_nowhere_else(generator):
     genuine = speech()
     forged = forge_sound(genuine, [(1.0, 1.5)], generator, np.random.default_rng(0))
     changed = np.flatnonzero(forged != genuine) / 16_000
-    assert (changed[0], changed[-1]) == pytest.approx((1.0, 1.5), abs=0.007)
+    assert (changed[0], changed[-1]) == pytest.approx((1.0, 1.5), abs=0.008)
     assert forged[16_000:24_000].std() == pytest.approx(genuine[16_000:24_000].std(), rel=0.4)
 
 

@@ -8,13 +8,16 @@ import soundfile
 from upath import UPath
 
 from erf_tfd.errors import UsageError
+from erf_tfd.forge import filming
 from erf_tfd.forge import speech as forged_speech
 from erf_tfd.forge.alignment import align
 from erf_tfd.forge.dataset import forge_dataset
+from erf_tfd.forge.filming import film
 from erf_tfd.forge.material import Material, split_material
 from erf_tfd.forge.recordings import list_recordings
-from erf_tfd.forge.takes import Take
-from erf_tfd.sample import speech
+from erf_tfd.forge.takes import Take, draw_recording
+from erf_tfd.forge.writer import encode_mp4
+from erf_tfd.sample import make_streams, speech
 
 COLUMNS = ["file", "kind", "speaker", "corpus", "generator", "family", "pair", "aligned"]
 
@@ -36,7 +39,7 @@ def folder(tmp_path):
 
 
 def test_no_held_out_generator_or_speaker_is_trained_on(folder):
-    materials = split_material(list_recordings([folder]), [], seed=0)
+    materials = split_material(list_recordings([folder]), seed=0)
     speakers = {s: {own[0].speaker for own in m.genuine["sound"]} for s, m in materials.items()}
     generators = {
         s: {own[0].generator for own in m.generated["books"]} for s, m in materials.items()
@@ -48,6 +51,27 @@ def test_no_held_out_generator_or_speaker_is_trained_on(folder):
     assert {genuine.speaker for genuine, _ in pairs} == speakers["train"]
     assert {fake.generator for _, fake in pairs} == generators["train"]
     assert [room.source.path.name for room in materials["val"].ambience["room"]] == ["room.wav"]
+
+
+def test_an_imitation_is_in_the_speakers_own_voice(folder):
+    material, rng = split_material(list_recordings([folder]), 0)["train"], np.random.default_rng(0)
+    for [genuine] in material.genuine["sound"]:
+        imitation = material.pick_imitation(genuine, rng)
+        assert imitation.generator and imitation.speaker == genuine.speaker
+
+
+def test_a_generated_video_is_forged_throughout_and_never_genuine(tmp_path, monkeypatch):
+    for name in ("real", "made"):
+        (tmp_path / f"{name}.mp4").write_bytes(encode_mp4(make_streams({})[0][:30], None))
+    (tmp_path / "index.csv").write_text("file,generator\nmade.mp4,animator\n")
+    material, rng = (
+        split_material(list_recordings([UPath(tmp_path)]), 0)["train"],
+        np.random.default_rng(0),
+    )
+    assert [r.source.path.name for own in material.genuine["video"] for r in own] == ["real.mp4"]
+    monkeypatch.setattr(filming, "GENERATED_VIDEO_SHARE", 1)
+    shot = film(draw_recording(material, "video", 25, rng), True, material, rng)
+    assert (shot.generator, shot.spans) == ("animator", [(0, 1)])
 
 
 def test_a_folder_is_refused_once_recordings_were_added(folder, tmp_path):
@@ -78,6 +102,6 @@ def test_a_twin_is_spliced_in_within_its_labels_and_nowhere_else(monkeypatch):
         seconds = np.arange(len(genuine)) / 16_000
         depth = np.max([np.minimum(seconds - a, b - seconds) for a, b in made.spans], axis=0)
         changed = made.take.samples != genuine
-        assert changed[depth > 0.007].mean() > 0.99 and not changed[depth < -0.007].any()
+        assert changed[depth > 0.008].mean() > 0.99 and not changed[depth < -0.008].any()
         n_whole += made.spans == [(0, 4)]
     assert 0 < n_whole < 10

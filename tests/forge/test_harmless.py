@@ -8,13 +8,12 @@ import torch
 from scipy.signal import correlate, welch
 
 from erf_tfd.core.clock import SAMPLES_PER_FRAME
-from erf_tfd.forge import events
-from erf_tfd.forge.camera import lower_frame_rate
-from erf_tfd.forge.transmission import CHANNEL_SHARES
+from erf_tfd.forge import editing, events
 from erf_tfd.forge.compression import MU_LAW, SOUND_CODECS, recode_sound
 from erf_tfd.forge.filters import change_top, room_tone, rotate_phase
 from erf_tfd.forge.footage import Footage
 from erf_tfd.forge.takes import Take
+from erf_tfd.forge.transmission import CHANNEL_SHARES
 from erf_tfd.media.faces import Box
 from erf_tfd.sample import speech
 
@@ -63,13 +62,22 @@ def test_a_channel_changes_the_sound_and_not_its_timing(channel):
     assert correlate(heard, genuine).argmax() == pytest.approx(len(genuine) - 1, abs=1)
 
 
-@pytest.mark.parametrize("frames_per_second", [12, 15, 20, 24])
-def test_labels_follow_the_picture_to_a_lower_frame_rate(frames_per_second):
+@pytest.mark.parametrize("retime", editing.RETIMING_SHARES)
+def test_labels_follow_frames_that_are_dropped_and_held(retime):
     for first in range(N_FRAMES - 5):
-        span = first / 25, (first + 5) / 25
-        shown, [moved] = lower_frame_rate(np.arange(N_FRAMES), [span], frames_per_second)
-        forged = np.flatnonzero((shown >= first) & (shown < first + 5))
-        assert moved == pytest.approx((forged[0] / 25, (forged[-1] + 1) / 25))
+        shown = retime(N_FRAMES, np.random.default_rng(first))
+        moved = editing.spans_as_shown([(first / 25, (first + 5) / 25)], shown)
+        forged = np.flatnonzero((shown >= first) & (shown < first + 5)).tolist()
+        assert moved == ([(forged[0] / 25, (forged[-1] + 1) / 25)] if forged else [])
+
+
+@pytest.mark.parametrize("edit", editing.EDIT_SHARES)
+def test_an_edit_changes_a_copy_of_the_picture_and_not_its_timing(edit):
+    frames = 255 * torch.rand(12, 3, 224, 224, generator=torch.Generator().manual_seed(0))
+    given = Footage(frames.clone(), Box(112, 112, 110))
+    edited = edit(given, np.random.default_rng(1))
+    assert edited.shape == frames.shape and edited.isfinite().all()
+    assert torch.equal(given.frames, frames) and (edited - frames).abs().max() > 20
 
 
 def test_filters_change_only_what_they_name():

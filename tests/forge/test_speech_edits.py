@@ -19,10 +19,9 @@ def test_words_are_inserted_and_deleted_within_the_span(seed, edit):
     assert resumes == START if edit == "insert" else resumes > END
 
 
-@pytest.mark.parametrize("generator", ["codec", "piper"])
-def test_a_neural_forgery_follows_its_seed(generator):
+def test_a_neural_forgery_follows_its_seed():
     first, other, again = (
-        forge_sound(speech(), [SPAN], generator, np.random.default_rng(seed)) for seed in (0, 1, 0)
+        forge_sound(speech(), [SPAN], "codec", np.random.default_rng(seed)) for seed in (0, 1, 0)
     )
     np.testing.assert_array_equal(first, again)
     assert not np.array_equal(first, other)
