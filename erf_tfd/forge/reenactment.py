@@ -1,12 +1,12 @@
 """Move one picture of a face as a video moves, as reenactment and face-swap systems do."""
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from erf_tfd.forge.footage import SIZE, Footage, as_tensor, displace, soften
+from erf_tfd.media.opencv import import_opencv
 
 
 def reenact(driver: Footage, portrait: Footage | None, rng: np.random.Generator) -> Tensor:
@@ -33,6 +33,7 @@ def _placed(portrait: Footage, driver: Footage) -> Tensor:
 def _flow_to(frames: Tensor, key: int, coarseness: float) -> Tensor:
     """[frames, 2, 224, 224]: how far across and down each pixel's content lies in the key frame."""
     grey = F.avg_pool2d(frames.mean(dim=1), 2).clamp(0, 255).byte().numpy(force=True)
+    cv2 = import_opencv()
     estimator = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     estimator.setFinestScale(1)
     start = np.zeros((*grey.shape[1:], 2), np.float32)
