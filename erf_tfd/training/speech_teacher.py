@@ -1,11 +1,14 @@
 """Read wav2vec2's first layers into a `SpeechNetwork`, and prune a small copy from them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
 from itertools import pairwise
 
 import torch
 from scipy.linalg.lapack import dpstrf
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from erf_tfd.errors import UsageError
 from erf_tfd.model.encoders.speech_backbone import SpeechBackbone
@@ -65,8 +68,17 @@ def prune(teacher: SpeechNetwork, student: SpeechNetwork, samples: Tensor, mask:
     Each layer is then refitted by least squares, to make up for the inputs that it lost.
     """
     theirs, own = dict(teacher.named_modules()), dict(student.named_modules())
-    rows, columns = {}, {}
-    for giver, taker, given, taken in _choose(teacher, student, samples, mask):
+    rows, columns, inputs, outputs = {}, {}, {}, {}
+
+    def record(name: str, layer: nn.Linear, given: Tensor, found: Tensor) -> None:
+        inputs[name], outputs[name] = given, found
+
+    def refit(name: str, layer: nn.Linear, given: Tensor, found: Tensor) -> None:
+        _refit(layer, given, outputs[name][:, rows.get(name, slice(None))] - found)
+        found.copy_(F.linear(given, layer.weight, layer.bias))
+
+    _visit_layers(teacher, samples, mask, record)
+    for giver, taker, given, taken in _choose(teacher, student, inputs):
         rows[giver], columns[taker] = given, taken
     for name, module in own.items():
         for part, value in module.named_parameters(recurse=False):
@@ -76,27 +88,23 @@ def prune(teacher: SpeechNetwork, student: SpeechNetwork, samples: Tensor, mask:
             elif full.ndim == 3:  # The middle taps.
                 full = full.narrow(2, full.shape[2] // 2 - value.shape[2] // 2, value.shape[2])
             value.copy_(full)
-    for name, module in own.items():
-        if isinstance(module, nn.Linear):
-            wanted = _watch(teacher, name, samples, mask)[1][:, rows.get(name, slice(None))]
-            _refit(module, *_watch(student, name, samples, mask), wanted)
+    _visit_layers(student, samples, mask, refit)
 
 
 def _choose(
-    teacher: SpeechNetwork, student: SpeechNetwork, samples: Tensor, mask: Tensor
+    teacher: SpeechNetwork, student: SpeechNetwork, inputs: dict[str, Tensor]
 ) -> Iterator[tuple[str, str, Tensor, Tensor]]:
     """Yield each narrowed layer and the next, with the outputs and the inputs that they keep."""
 
     def weighted_inputs(name: str) -> Tensor:
-        inputs = _watch(teacher, name, samples, mask)[0]
-        return (inputs - inputs.mean(dim=0)) * teacher.get_parameter(f"{name}.weight").norm(dim=0)
+        centred = inputs[name] - inputs[name].mean(dim=0)
+        return centred.mul_(teacher.get_parameter(f"{name}.weight").norm(dim=0))
 
     names = ["filters", *(f"convolutions.{index}" for index in range(len(teacher.convolutions)))]
     for giver, taker in pairwise(names):
         n_all, n_kept = (len(x.get_parameter(f"{giver}.bias")) for x in (teacher, student))
-        inputs = weighted_inputs(taker)
-        kept = _least_redundant(inputs[:, :n_all], n_kept)
-        yield giver, taker, kept, _repeated(kept, n_all, inputs.shape[1])
+        kept = _least_redundant(weighted_inputs(taker)[:, :n_all], n_kept)
+        yield giver, taker, kept, _repeated(kept, n_all, inputs[taker].shape[1])
     for index in range(len(teacher.layers)):
         attend, merge, widen, narrow = (
             f"layers.{index}.{name}" for name in ("attend", "merge", "widen", "narrow")
@@ -121,19 +129,28 @@ def _repeated(indices: Tensor, period: int, total: int) -> Tensor:
     return (torch.arange(0, total, period)[:, None] + indices).flatten()
 
 
-def _watch(network: SpeechNetwork, name: str, samples: Tensor, mask: Tensor) -> list[Tensor]:
-    """Run a network, and return one layer's input and output as [all steps, channels]."""
-    seen: list[Tensor] = []
-    layer = network.get_submodule(name)
-    with layer.register_forward_hook(lambda _, inputs, output: seen.extend([*inputs, output])):
+def _visit_layers(
+    network: SpeechNetwork,
+    samples: Tensor,
+    mask: Tensor,
+    visit: Callable[[str, nn.Linear, Tensor, Tensor], None],
+) -> None:
+    """Run a network, and show each linear layer's input and output as [all steps, channels]."""
+
+    def hook(name: str, layer: nn.Linear, given: tuple[Tensor], found: Tensor) -> None:
+        visit(name, layer, given[0].flatten(0, 1), found.flatten(0, 1))
+
+    with ExitStack() as hooks:
+        for name, layer in network.named_modules():
+            if isinstance(layer, nn.Linear):
+                hooks.enter_context(layer.register_forward_hook(partial(hook, name)))
         network(samples, mask)
-    return [x.flatten(0, 1) for x in seen]
 
 
-def _refit(layer: nn.Linear, inputs: Tensor, outputs: Tensor, wanted: Tensor) -> None:
-    centred, errors = (inputs - (mean := inputs.mean(dim=0))).double(), wanted - outputs
-    gram = centred.T @ centred
+def _refit(layer: nn.Linear, inputs: Tensor, errors: Tensor) -> None:
+    centred = inputs - (mean := inputs.mean(dim=0))
+    gram = (centred.T @ centred).double()
     gram.diagonal().add_(RIDGE * gram.diagonal().mean())
-    change = torch.linalg.solve(gram, centred.T @ errors.double()).T.float()
+    change = torch.linalg.solve(gram, (centred.T @ errors).double()).T.float()
     layer.weight += change
     layer.bias += errors.mean(dim=0) - change @ mean
