@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from erf_tfd.forge.footage import SIZE, as_tensor
+from erf_tfd.forge.neural_device import neural_device
 from erf_tfd.media.faces import Box
 from erf_tfd.storage.hub import download
 
@@ -20,7 +21,7 @@ N_FRAMES_AT_ONCE = 8
 
 def is_fast() -> bool:
     """Tell whether there is a GPU, without which only one frame of a forgery can be redrawn."""
-    return torch.get_default_device().type == "cuda"
+    return neural_device().type == "cuda"
 
 
 def redraw_face(frames: Tensor, face: Box, rng: np.random.Generator) -> Tensor:
@@ -30,7 +31,7 @@ def redraw_face(frames: Tensor, face: Box, rng: np.random.Generator) -> Tensor:
         slice(max(0, round(centre - half)), min(SIZE, round(centre + half)))
         for centre in (face.y + 0.1 * face.side, face.x)
     )
-    crop, redrawn = frames[..., rows, columns], frames.clone()
+    crop, redrawn = frames[..., rows, columns].contiguous().to(neural_device()), frames.clone()
     size = int(rng.choice(DRAWN_SIZES)) if is_fast() else DRAWN_SIZES[0]
     small = F.interpolate(crop, size, mode="bicubic", antialias=True) / 127.5 - 1
     # A model that predicts the latents gets them a little wrong: too smooth, or noisy.
@@ -38,7 +39,7 @@ def redraw_face(frames: Tensor, face: Box, rng: np.random.Generator) -> Tensor:
     drawn = torch.cat([_redraw(some, blur, noise, rng) for some in small.split(N_FRAMES_AT_ONCE)])
     redrawn[..., rows, columns] = F.interpolate(
         (drawn + 1) * 127.5, crop.shape[2:], mode="bicubic", antialias=True
-    )
+    ).cpu()
     return redrawn
 
 
@@ -49,7 +50,7 @@ def _redraw(faces: Tensor, blur: float, noise: float, rng: np.random.Generator) 
         faces = F.pad(faces, (0, 0, 0, 0, 0, 0, 0, N_FRAMES_AT_ONCE - n_faces))
     latents = model.encode(faces.to(model.dtype)).latent_dist.mode().float()
     latents = latents.lerp(F.avg_pool2d(latents, 3, 1, 1, count_include_pad=False), blur)
-    latents += noise * latents.std() * as_tensor(rng.normal(size=latents.shape))
+    latents += noise * latents.std() * as_tensor(rng.normal(size=latents.shape)).to(latents.device)
     return model.decode(latents.to(model.dtype)).sample[:n_faces].float()
 
 
@@ -61,4 +62,4 @@ def _autoencoder() -> Any:
     folder = download(REPOSITORY, "diffusion_pytorch_model.safetensors", REVISION).parent
     model = AutoencoderKL.from_pretrained(folder, low_cpu_mem_usage=False)
     model = model.half() if is_fast() else model
-    return model.to(torch.get_default_device(), memory_format=torch.channels_last)
+    return model.to(neural_device(), memory_format=torch.channels_last)

@@ -42,7 +42,7 @@ def simulate_camera(footage: Footage, rng: np.random.Generator, is_photo: bool =
     if rng.random() < 0.3:
         frames *= 1 + 0.02 * wander(len(frames), rng.uniform(2, 15), rng)[..., None]
     if rng.random() < 0.2:
-        generator = torch.Generator(frames.device).manual_seed(int(rng.integers(2**63)))
+        generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
         frames += rng.uniform(0.5, 6) * torch.randn(frames[:, :1].shape, generator=generator)
     return Footage(frames, face)
 

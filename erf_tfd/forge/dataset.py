@@ -17,6 +17,7 @@ from upath import UPath
 from erf_tfd.errors import UsageError, foreign_file_error
 from erf_tfd.forge.clips import make_clip
 from erf_tfd.forge.material import Material, split_material
+from erf_tfd.forge.neural_device import use_device
 from erf_tfd.forge.recordings import Recording, list_recordings
 from erf_tfd.runtime.hardware import DeviceChoice, choose_device, count_cores
 from erf_tfd.runtime.progress import with_progress
@@ -98,7 +99,7 @@ def _digest(recordings: Sequence[Recording]) -> str:
 
 def _start_worker(materials: dict[str, Material], device: torch.device) -> None:
     torch.set_num_threads(1)
-    torch.set_default_device(device)
+    use_device(device)
     _materials.update(materials)
 
 

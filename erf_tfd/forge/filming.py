@@ -53,9 +53,10 @@ def film(take: Take, is_forged: bool, material: Material, rng: np.random.Generat
 def _generated_video(
     take: Take, material: Material, rng: np.random.Generator
 ) -> tuple[Footage, str | None] | None:
-    """Draw a generated picture as long as a take. Its own sound is never used."""
+    """Draw a generated picture of a take's length and pace. Its own sound is never used."""
+    shown = (np.arange(take.n_frames) * take.pace).astype(int)
     recording = material.pick_generated_video(rng)
-    drawn = video_take(recording, take.n_frames, rng) if recording else None
-    if recording and drawn and drawn.footage and drawn.n_frames == take.n_frames:
-        return drawn.footage, recording.generator
+    drawn = video_take(recording, shown[-1] + 1, rng) if recording else None
+    if recording and drawn and drawn.footage and drawn.n_frames > shown[-1]:
+        return Footage(drawn.footage.frames[shown], drawn.footage.face), recording.generator
     return None

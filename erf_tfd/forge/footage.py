@@ -95,13 +95,12 @@ def move_mouth(footage: Footage, rng: np.random.Generator) -> Tensor:
 
 
 def as_tensor(values: ArrayLike | Tensor) -> Tensor:
-    """Convert values to floats on the device that forges."""
     return torch.as_tensor(values).float()
 
 
 def as_bytes(frames: Tensor) -> np.ndarray:
     """Convert frames to RGB bytes [frames, 224, 224, 3]."""
-    return frames.clamp(0, 255).round_().byte().permute(0, 2, 3, 1).contiguous().numpy(force=True)
+    return frames.clamp(0, 255).round_().byte().permute(0, 2, 3, 1).contiguous().numpy()
 
 
 def wander(n_frames: int, smoothness: float, rng: np.random.Generator) -> Tensor:

@@ -9,6 +9,7 @@ from scipy.signal import resample
 
 from erf_tfd.forge.filters import equalise, rotate_phase
 from erf_tfd.forge.footage import as_tensor
+from erf_tfd.forge.neural_device import neural_device
 from erf_tfd.storage.hub import download
 
 REPOSITORY, REVISION = "kyutai/mimi", "89091b3e466eb6a9d11e537bf26b144f194978f7"
@@ -25,6 +26,7 @@ def neural_codec(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     given = resample(samples, round(len(samples) * rng.uniform(1.1, 1.6)))
     scale = rng.uniform(0.04, 0.12) / (given.std() + 1e-9)
     wave = as_tensor(np.pad(given * scale, (0, -len(given) % BLOCK_SAMPLES)))[None, None]
+    wave = wave.to(neural_device())
     with torch.inference_mode():
         rebuilt = _mimi()(wave, num_quantizers=int(rng.choice([6, 8, 12, 16, 24, 32]))).audio_values
     fake = resample(rebuilt[0, 0, : len(given)].numpy(force=True), len(samples)) / scale
@@ -44,7 +46,5 @@ def _mimi() -> Any:
     disable_progress_bar()
     download(REPOSITORY, "config.json", REVISION)
     folder = download(REPOSITORY, "model.safetensors", REVISION).parent
-    device = torch.get_default_device()
-    with torch.device("cpu"):
-        model: Any = MimiModel.from_pretrained(folder, dtype=torch.float32)
-    return model.to(device)
+    model: Any = MimiModel.from_pretrained(folder, dtype=torch.float32)
+    return model.to(neural_device())

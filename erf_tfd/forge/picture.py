@@ -154,7 +154,7 @@ def _follow_head(donor: Tensor, original: Tensor, footage: Footage) -> Tensor:
 
     def edges(frames: Tensor) -> np.ndarray:
         grey = frames.mean(dim=1, keepdim=True)
-        return F.avg_pool2d((grey - soften(grey, 6)) * eyes_and_nose, 2)[:, 0].numpy(force=True)
+        return F.avg_pool2d((grey - soften(grey, 6)) * eyes_and_nose, 2)[:, 0].numpy()
 
     shifts = 2 * torch.tensor(
         [

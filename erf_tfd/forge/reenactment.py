@@ -32,7 +32,7 @@ def _placed(portrait: Footage, driver: Footage) -> Tensor:
 
 def _flow_to(frames: Tensor, key: int, coarseness: float) -> Tensor:
     """[frames, 2, 224, 224]: how far across and down each pixel's content lies in the key frame."""
-    grey = F.avg_pool2d(frames.mean(dim=1), 2).clamp(0, 255).byte().numpy(force=True)
+    grey = F.avg_pool2d(frames.mean(dim=1), 2).clamp(0, 255).byte().numpy()
     cv2 = import_opencv()
     estimator = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     estimator.setFinestScale(1)

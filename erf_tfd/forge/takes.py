@@ -20,6 +20,8 @@ PAIRED_SHARE = 0.36
 OTHER_SPEED_SHARE = 0.5
 MUTED_SHARE = 0.55
 """Of takes with a picture. Their voices are few, and sound is the dearer stream to encode."""
+PACES = (1, 1, 1, 1.5, 2)
+"""Studio speakers are calm. With no sound to match, they can be made livelier."""
 DUBBED_SHARE = 0.3
 """Of the other videos. A portrait is always dubbed."""
 SHORTEST_FRAMES = FRAME_RATE_HZ
@@ -37,6 +39,8 @@ class Take:
     """Where a take without a picture has its sound from."""
     is_photo: bool = False
     """Its picture is one photograph, or a slideshow."""
+    pace: float = 1
+    """Of its picture, against the recording's."""
     twin: "Take | None" = None
     """A generator's rendering of the same samples."""
 
@@ -72,9 +76,8 @@ def draw_take(material: Material, picture_share: float, rng: np.random.Generator
         return take
     if rng.random() < MUTED_SHARE:
         take = replace(take, samples=None)
-        # Studio speakers are calm. With no sound to match, they can be made livelier.
-        if (pace := rng.choice([1, 1, 1.5, 2])) * SHORTEST_FRAMES < take.n_frames:
-            return take.showing(np.arange(0, take.n_frames, pace).astype(int))
+        if (pace := rng.choice(PACES)) * SHORTEST_FRAMES < take.n_frames:
+            return replace(take.showing(np.arange(0, take.n_frames, pace).astype(int)), pace=pace)
     elif "sound" in material.genuine and (kind == "still" or rng.random() < DUBBED_SHARE):
         voice = draw_recording(material, "sound", take.n_frames, rng)
         take = take.showing(np.arange(voice.n_frames))

@@ -12,7 +12,7 @@ from erf_tfd.core.clock import SAMPLE_RATE_HZ
 def mel_vocoder(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Keep a mel spectrogram, and recover a waveform from it by fast Griffin-Lim."""
     n_fft = int(rng.choice([400, 512, 768, 1024]))
-    hop, window = n_fft // 4, torch.hann_window(n_fft, device="cpu")
+    hop, window = n_fft // 4, torch.hann_window(n_fft)
 
     def analyse(wave: torch.Tensor) -> torch.Tensor:
         return torch.stft(wave, n_fft, hop, window=window, pad_mode="constant", return_complex=True)
