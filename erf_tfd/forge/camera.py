@@ -38,12 +38,15 @@ def simulate_camera(footage: Footage, rng: np.random.Generator, is_photo: bool =
     start = int(rng.integers(len(frames)))
     if rng.random() < 0.1:  # A harmless loss of quality, as when a stream's bitrate drops.
         blur[start : start + int(rng.integers(5, 50))] += rng.uniform(0.2, 0.7)
-    frames = frames.lerp(soften(frames, 2), blur.clamp_(max=1)[:, None].float())
+    if blur.any():
+        frames = frames.lerp(soften(frames, 2), blur.clamp_(max=1)[:, None].float())
     if rng.random() < 0.3:
-        frames *= 1 + 0.02 * wander(len(frames), rng.uniform(2, 15), rng)[..., None]
+        frames = frames * (1 + 0.02 * wander(len(frames), rng.uniform(2, 15), rng)[..., None])
     if rng.random() < 0.2:
         generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
-        frames += rng.uniform(0.5, 6) * torch.randn(frames[:, :1].shape, generator=generator)
+        frames = frames + rng.uniform(0.5, 6) * torch.randn(
+            frames[:, :1].shape, generator=generator
+        )
     return Footage(frames, face)
 
 
