@@ -68,8 +68,10 @@ class DistillationStage(EncoderStage):
             self.backbone.hear(network, waveform * signs, mask)
             for network in (self.teacher, self.student)
         )
-        both = mask.repeat(2, 1)
-        features = Steps(self.encoder(torch.cat([taught, learnt]), both), both)
+        with torch.random.fork_rng([mask.device] * mask.is_cuda):  # Both get the same dropout.
+            theirs = self.encoder(taught, mask)
+        own = self.encoder(learnt, mask)
+        features = Steps(torch.cat([theirs, own]), mask.repeat(2, 1))
         twice = replace(
             batch,
             segments={"audio": batch.segments["audio"].repeat(2, 1, 1)},
@@ -79,7 +81,7 @@ class DistillationStage(EncoderStage):
         states = [_error(*pair, mask) for pair in zip(their_states, own_states, strict=True)]
         return self.probe_losses(features, twice) | {
             "audio states": STATE_WEIGHT * torch.stack(states).mean(),
-            "audio features": FEATURE_WEIGHT * _error(*features.values.chunk(2), mask),
+            "audio features": FEATURE_WEIGHT * _error(theirs, own, mask),
         }
 
 
