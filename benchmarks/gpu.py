@@ -63,7 +63,14 @@ class Worker:
 
 
 def random_model(preset: str, folder: Path) -> Model:
-    save_model(model := new_model(load_preset(preset)), UPath(folder))
+    settings = load_preset(preset)
+    if hasattr(getattr(settings.audio, "backbone", None), "repository"):
+        from transformers import Wav2Vec2Config, Wav2Vec2Model
+
+        config = Wav2Vec2Config(num_hidden_layers=settings.audio.backbone.n_layers)
+        Wav2Vec2Model(config).save_pretrained(folder / "speech")
+        settings = settings.changed({"audio": {"backbone": {"repository": str(folder / "speech")}}})
+    save_model(model := new_model(settings), UPath(folder))
     return model
 
 

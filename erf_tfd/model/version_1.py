@@ -18,15 +18,13 @@ S = TypeVar("S", bound=Section)
 
 ALLOWANCE_WEIGHT = 0.5
 IMPLIED: dict[type[Section], dict[str, Any]] = {
-    SpeechBackboneSettings: {"normalise": True, "n_output_layers": 1, "student": None},
-    FaceEncoderSettings: {"pixel_channels": [16, 24], "whole_width": 0},
+    SpeechBackboneSettings: {"normalise": True, "n_output_layers": 1, "tuning_rank": 0},
+    FaceEncoderSettings: {"whole_width": 0},
     TrainingSettings: {
         "fitted_signs": {"audio": ["strongest"], "visual": ["strongest"]},
         "fixed_weights": {"length_allowance": ALLOWANCE_WEIGHT},
         "dubbed_share": 0,
         "kept_stream": None,
-        "distil": False,
-        "network_clips": None,
     },
     SegmentSettings: {
         "proposals_per_segment": 4,

@@ -35,7 +35,6 @@ class FaceEncoderSettings(Section):
     backbone: FaceMapSettings
     channels: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
     width: PositiveInt
-    pixel_channels: tuple[PositiveInt, PositiveInt] = (16, 24)
     whole_width: NonNegativeInt = 0
     """So many of the features learn from wholly forged clips, which the others then skip."""
 
@@ -76,19 +75,6 @@ class AudioViTSettings(TransformerSettings):
         return self
 
 
-class SpeechNetworkSettings(Section):
-    """The sizes of a network with wav2vec2's architecture."""
-
-    conv_widths: Annotated[tuple[PositiveInt, ...], Field(min_length=7, max_length=7)]
-    width: Annotated[int, Field(gt=0, multiple_of=16)]
-    n_position_taps: PositiveInt
-    n_heads: PositiveInt
-    """Each is 64 wide."""
-    mlp_width: PositiveInt
-    radius_steps: PositiveInt
-    """How far attention reaches."""
-
-
 class SpeechBackboneSettings(Section):
     """The first layers of a wav2vec2, WavLM or HuBERT model."""
 
@@ -103,8 +89,8 @@ class SpeechBackboneSettings(Section):
     context_frames: NonNegativeInt = 25
     normalise: bool | None = None
     """Whether it hears each window at unit variance. By default, its own `do_normalize`."""
-    student: SpeechNetworkSettings | None = None
-    """A smaller network that is distilled from these layers, and then runs in their place."""
+    tuning_rank: NonNegativeInt = 0
+    """Of the updates that its layers learn, and that the model folder holds. 0 freezes them."""
 
 
 class ImageBackboneSettings(Section):
@@ -209,10 +195,6 @@ class TrainingSettings(Section):
     encoder_epochs: dict[Modality, NonNegativeInt]
     encoder_clips: PositiveInt = 10_000
     """The most clips that the encoders train on. Each takes about 1 MB of cache a second."""
-    distil: bool = False
-    """Whether to distil a student backbone anew, on a GPU, in place of the shipped one."""
-    network_clips: PositiveInt | None = None
-    """The most clips that the network trains on."""
     encoder_batch_size: PositiveInt = 8
     encoder_edge_weight: dict[Modality, NonNegativeFloat] = {"audio": 16, "visual": 4}
     encoder_learning_rate: PositiveFloat = 2e-3
@@ -308,8 +290,6 @@ def _merge(settings: Any, changes: Any) -> Any:
     if replaced & {"name", "repository", "checkpoint"}:  # The pins were the other model's.
         pins = {"revision", "repository", "normalise"}
         settings = {key: value for key, value in settings.items() if key not in pins}
-    if replaced & {"repository", "revision", "n_layers", "normalise"}:  # And so was the student.
-        settings = {key: value for key, value in settings.items() if key != "student"}
     return settings | {key: _merge(settings.get(key), value) for key, value in changes.items()}
 
 

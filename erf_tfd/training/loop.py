@@ -51,9 +51,6 @@ class TrainingStage(nn.Module, ABC):
     rate_factors: Mapping[str, float] = {}
     """Of the learning rate, by submodule."""
 
-    def begin(self) -> None:
-        """Set up weights from the data, before the first step."""
-
     def end(self) -> None:
         """Hand the trained weights on."""
 
@@ -109,8 +106,6 @@ class Loop:
         """Train the stage, and leave it with the averaged weights of its best epoch."""
         stage = self._stage
         self._resume()
-        if not self._progress.step:
-            stage.begin()
         learner = processes.sharing_gradients(stage)
         if stage.starts_trained and not self._progress.rows:
             self._end_epoch(0)

@@ -7,8 +7,7 @@ from upath import UPath
 
 from erf_tfd.core.clock import MODALITIES, Modality
 from erf_tfd.errors import UsageError, describe_invalid
-from erf_tfd.model.checkpoint import SHIPPED_MODEL, Model, new_model, read_model
-from erf_tfd.model.encoders.distilled_speech import DistilledSpeech
+from erf_tfd.model.checkpoint import Model, new_model, read_model
 from erf_tfd.segments.verdict import Decision
 from erf_tfd.settings.schema import Settings, TrainingSettings, load_preset
 
@@ -17,7 +16,7 @@ Options = Mapping[str, float] | None
 
 
 def from_preset(name: str, config: UPath | None, options: Options = None) -> Model:
-    return _with_shipped_backbone(new_model(_configure(load_preset(name), config, None, options)))
+    return new_model(_configure(load_preset(name), config, None, options))
 
 
 def from_preset_keeping(
@@ -28,8 +27,6 @@ def from_preset_keeping(
     if settings.network != trained.settings.network:
         raise UsageError(f"{folder} has another [network], so its {kept} stream cannot be kept")
     model = new_model(settings.model_copy(update={kept: getattr(trained.settings, kept)}))
-    if kept != "audio":
-        _with_shipped_backbone(model)
     model.encoders[kept].load_state_dict(trained.encoders[kept].state_dict())
     model.network.branches[kept].load_state_dict(trained.network.branches[kept].state_dict())
     model.decision = Decision(
@@ -49,7 +46,6 @@ def from_folder(
     """
     floor = TrainingSettings.model_fields["least_threshold"].default
     fresh = {"encoder_epochs": dict.fromkeys(MODALITIES, 0), "least_threshold": floor}
-    fresh |= {"distil": False, "network_clips": None}
 
     def change(stored: Settings) -> Settings:
         settings = _configure(stored.changed({"training": fresh}), config, kept, options)
@@ -58,22 +54,6 @@ def from_folder(
         return settings
 
     return read_model(folder, change)
-
-
-def _with_shipped_backbone(model: Model) -> Model:
-    """Give a student backbone the shipped model's weights, unless it is to be distilled anew."""
-    backbone, training = model.audio.backbone, model.settings.training
-    if not isinstance(backbone, DistilledSpeech):
-        return model
-    if training.distil:
-        if not training.encoder_epochs["audio"]:
-            raise UsageError("distil needs encoder_epochs.audio to be more than 0")
-        return model
-    shipped = read_model(SHIPPED_MODEL).audio.backbone
-    if shipped.settings.student != backbone.settings.student:
-        raise UsageError("no student backbone of these sizes is shipped: set training.distil")
-    backbone.load_state_dict(shipped.state_dict())
-    return model
 
 
 def _configure(

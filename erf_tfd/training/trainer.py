@@ -6,12 +6,11 @@ from erf_tfd.errors import UsageError
 from erf_tfd.evaluation.metrics import Metrics
 from erf_tfd.model.checkpoint import Model, save_model
 from erf_tfd.model.encoders.backbones import Pretrained
-from erf_tfd.model.encoders.distilled_speech import DistilledSpeech, Waveform
 from erf_tfd.model.encoders.encoder import TrainedEncoder
+from erf_tfd.model.encoders.speech_backbone import SpeechBackbone, SpeechConvolutions
 from erf_tfd.model.network import OTHER
 from erf_tfd.training import processes
 from erf_tfd.training.augmentation import with_copies
-from erf_tfd.training.distillation_stage import DistillationStage
 from erf_tfd.training.encoder_stage import EncoderStage
 from erf_tfd.training.examples import Examples
 from erf_tfd.training.log import MetricsLog
@@ -21,6 +20,7 @@ from erf_tfd.training.output_folder import claim_folder
 from erf_tfd.training.reading import CacheReader, Reader
 from erf_tfd.training.splits import Dataset
 from erf_tfd.training.suspects import narrow_to_suspect
+from erf_tfd.training.tuning_stage import TuningStage
 from erf_tfd.training.validation import Validation
 
 
@@ -50,10 +50,7 @@ def network_stage(
     model: Model, dataset: Dataset, cache: UPath, fine_tuning: bool = False
 ) -> NetworkStage:
     settings = model.settings.training
-    chosen = dataset.training.at_most(
-        settings.network_clips or len(dataset.training), settings.seed
-    )
-    examples = with_copies(chosen, settings.augmented_copies)
+    examples = with_copies(dataset.training, settings.augmented_copies)
     if kept := settings.kept_stream:
         model.network.branches[kept].requires_grad_(False)
         if not examples.has(OTHER[kept]).any():
@@ -88,13 +85,11 @@ def _train_encoder(
         settings.encoder_clips, settings.seed
     )
     if examples := with_copies(chosen, settings.augmented_copies):
-        distils = settings.distil and isinstance(encoder.backbone, DistilledSpeech)
-        frozen = Waveform(encoder.backbone.settings) if distils else encoder.backbone
-        reader = CacheReader({encoder.modality: frozen.to(encoder.device)}, dataset.faults, cache)
+        frozen, kind = encoder.backbone, EncoderStage
+        if isinstance(frozen, SpeechBackbone) and frozen.settings.tuning_rank:
+            frozen, kind = SpeechConvolutions(frozen.settings).to(encoder.device), TuningStage
+        reader = CacheReader({encoder.modality: frozen}, dataset.faults, cache)
         reader.fill(examples, f"Running the {encoder.modality} backbone")
-        stage = (DistillationStage if distils else EncoderStage)(
-            encoder, examples, reader, settings
-        )
-        Loop(stage, settings, cache, log).run()
+        Loop(stage := kind(encoder, examples, reader, settings), settings, cache, log).run()
         if model.settings.network.edges:
             model.network.branches[encoder.modality].probe.load_state_dict(stage.probe.state_dict())

@@ -34,9 +34,15 @@ def clips(tmp_path_factory):
 
 @gpu
 @pytest.mark.parametrize("preset", ["base", "paper"])
-def test_a_gpus_batches_give_the_scores_of_plain_fp32(preset, clips, monkeypatch):
+def test_a_gpus_batches_give_the_scores_of_plain_fp32(preset, clips, tmp_path, monkeypatch):
     """In bf16 and, as on an older card, without it."""
-    model, sources = new_model(load_preset(preset)), [Source(UPath(path)) for path in clips]
+    settings = load_preset(preset)
+    if hasattr(getattr(settings.audio, "backbone", None), "repository"):
+        from transformers import Wav2Vec2Config, Wav2Vec2Model
+
+        Wav2Vec2Model(Wav2Vec2Config(num_hidden_layers=3)).save_pretrained(tmp_path)
+        settings = settings.changed({"audio": {"backbone": {"repository": str(tmp_path)}}})
+    model, sources = new_model(settings), [Source(UPath(path)) for path in clips]
     worker, on_gpu = deepcopy(model), deepcopy(model).to("cuda")
     with share_models([on_gpu]) as address:
         use_shared_models([worker], address)

@@ -21,7 +21,7 @@ SILENCE = 3 / 2**15
 """Anything quieter is the dither of 16-bit sound."""
 
 _loading = Lock()
-_loaded: dict[tuple[Section, torch.device], nn.Module] = {}
+_loaded: dict[tuple[Section, str, torch.device], nn.Module] = {}
 
 
 class PictureBackbone(Encoder):
@@ -49,12 +49,17 @@ class SoundBackbone(Encoder):
 class Pretrained(Encoder):
     """A pretrained network, loaded on first use. It is no submodule, so it is never saved."""
 
+    @property
+    def variant(self) -> str:
+        """What, beside the settings, decides the weights that `load` gives."""
+        return ""
+
     @abstractmethod
     def load(self) -> nn.Module: ...
 
     def pretrained(self) -> nn.Module:
         with _loading:
-            if (key := (self.settings, self.device)) not in _loaded:
+            if (key := (self.settings, self.variant, self.device)) not in _loaded:
                 with torch.random.fork_rng(devices=[]):  # Only a first use would draw on it.
                     _loaded[key] = self.load().requires_grad_(False).eval().to(self.device)
             return _loaded[key]

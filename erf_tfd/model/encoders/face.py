@@ -20,6 +20,7 @@ from erf_tfd.model.encoders.face_maps import N_COLOURS, N_FRAMES_AT_ONCE, N_MAPS
 from erf_tfd.settings.schema import FaceEncoderSettings
 
 USUAL_RADIUS_FRAMES = FRAME_RATE_HZ
+PIXEL_CHANNELS = (3, 16, 24)
 PIXEL_GAIN = 10
 N_SHIFTS = 3
 """So many layers take a third of their channels from the frames before and after."""
@@ -34,12 +35,11 @@ class FaceEncoder(TrainedEncoder):
     def __init__(self, settings: FaceEncoderSettings) -> None:
         super().__init__(settings, FaceMaps(settings.backbone))
         self.width, self.whole_width = settings.width, settings.whole_width
-        pixel_channels = 3, *settings.pixel_channels
         # For each map, the factor that brings a telling difference to about one.
         self.register_buffer("gains", torch.tensor([8.0, 16, 16, 2, 2, 1]), persistent=False)
-        self.pixels = nn.Sequential(*(_layer(*sizes, 2) for sizes in pairwise(pixel_channels)))
+        self.pixels = nn.Sequential(*(_layer(*sizes, 2) for sizes in pairwise(PIXEL_CHANNELS)))
         self.layers = nn.ModuleList()
-        n_views = 3 * N_MAPS - N_COLOURS + pixel_channels[-1]
+        n_views = 3 * N_MAPS - N_COLOURS + PIXEL_CHANNELS[-1]
         for n_in, n_out in pairwise((n_views, *settings.channels)):
             self.layers += [_layer(n_in, n_out, stride=2), _layer(n_out, n_out, stride=1)]
         self.output = nn.Sequential(

@@ -6,11 +6,10 @@ from torch.nn import functional as F
 
 from erf_tfd.model.encoders import transients, voice
 from erf_tfd.model.encoders.adapter import adapter
-from erf_tfd.model.encoders.distilled_speech import DistilledSpeech
-from erf_tfd.model.encoders.encoder import Encoder, TrainedEncoder, step_by_step
+from erf_tfd.model.encoders.encoder import TrainedEncoder, step_by_step
 from erf_tfd.model.encoders.speech_backbone import SpeechBackbone
 from erf_tfd.model.steps import Steps
-from erf_tfd.settings.schema import SpeechBackboneSettings, SpeechEncoderSettings
+from erf_tfd.settings.schema import SpeechEncoderSettings
 
 USUAL_RADIUS_STEPS = 150
 WORD_RADIUS_STEPS = 6
@@ -23,7 +22,7 @@ class SpeechEncoder(TrainedEncoder):
     context_frames = (2 * USUAL_RADIUS_STEPS + WORD_RADIUS_STEPS) // SpeechBackbone.steps_per_frame
 
     def __init__(self, settings: SpeechEncoderSettings) -> None:
-        super().__init__(settings, build_speech_backbone(settings.backbone))
+        super().__init__(settings, SpeechBackbone(settings.backbone))
         self.width, hidden = settings.width, settings.hidden_width
         n_speech, n_sudden = self.backbone.width - transients.WIDTH, transients.WIDTH - voice.WIDTH
         self.sizes = [n_speech, n_sudden, voice.WIDTH]
@@ -43,10 +42,6 @@ class SpeechEncoder(TrainedEncoder):
         compared = compare_traces(Steps(traces.float() * present[..., None], present))
         parts = heard, self.transients(sudden.float()), self.voice(compared)
         return step_by_step(self.norm, torch.cat(parts, dim=-1), present)
-
-
-def build_speech_backbone(settings: SpeechBackboneSettings) -> Encoder:
-    return DistilledSpeech(settings) if settings.student else SpeechBackbone(settings)
 
 
 def compare_traces(traces: Steps) -> Tensor:

@@ -15,8 +15,10 @@ from erf_tfd.core.clock import SAMPLES_PER_FRAME
 from erf_tfd.errors import UsageError
 from erf_tfd.model.encoders import transients
 from erf_tfd.model.encoders.backbones import Pretrained, SoundBackbone
+from erf_tfd.model.encoders.encoder import digest
+from erf_tfd.model.encoders.low_rank import LowRankUpdates
 from erf_tfd.model.encoders.speech_convolutions import (
-    PADDING_SAMPLES,
+    REACH_SAMPLES,
     STEP_SAMPLES,
     ByFourier,
     fast_convolutions,
@@ -26,6 +28,8 @@ from erf_tfd.storage.hub import WEIGHTS_FILES, absolute_if_local, locate_pinned
 
 MODEL_TYPES = ("wav2vec2", "wavlm", "hubert")
 TRAINING_ONLY_KEYS = {"masked_spec_embed"}
+PADDING_SAMPLES = (REACH_SAMPLES - STEP_SAMPLES) // 2
+"""It centres each step on its own 20 ms."""
 
 
 class SpeechBackbone(SoundBackbone, Pretrained):
@@ -50,14 +54,21 @@ class SpeechBackbone(SoundBackbone, Pretrained):
         self._folder = folder
         self._n_outputs = min(settings.n_output_layers, settings.n_layers)
         self.width = self._n_outputs * config["hidden_size"] + transients.WIDTH
+        self.n_convolved = config["conv_dim"][-1]
+        if settings.tuning_rank:
+            self.updates = LowRankUpdates(config, settings.n_layers, settings.tuning_rank)
+
+    @property
+    def variant(self) -> str:
+        return self.updates.digest if self.settings.tuning_rank else ""
 
     def load(self) -> nn.Module:
-        model = self.load_unchanged()
-        model.encoder.pos_conv_embed.conv = ByFourier(model.encoder.pos_conv_embed.conv)
-        model.feature_extractor = fast_convolutions(model.feature_extractor)
+        model = self.load_untuned()
+        if self.settings.tuning_rank:
+            self.updates.add_to(model)
         return model
 
-    def load_unchanged(self) -> Any:
+    def load_untuned(self) -> nn.Module:
         # Slow to import, and a cached run never needs it.
         from transformers import AutoConfig, AutoModel
 
@@ -77,6 +88,8 @@ class SpeechBackbone(SoundBackbone, Pretrained):
                 f"the weights of {self.settings.repository} do not fit its config.json: "
                 f"{len(unread)} are missing or of another shape, such as {min(unread)}"
             )
+        model.encoder.pos_conv_embed.conv = ByFourier(model.encoder.pos_conv_embed.conv)
+        model.feature_extractor = fast_convolutions(model.feature_extractor)
         return model
 
     def encode(self, values: Tensor, present: Tensor) -> Tensor:
@@ -84,11 +97,31 @@ class SpeechBackbone(SoundBackbone, Pretrained):
         samples = values.flatten()
         samples = (samples - samples.mean()) / (samples.std() + 1e-7)
         heard = samples if self.settings.normalise else values.flatten()
-        padded = F.pad(heard, (PADDING_SAMPLES, PADDING_SAMPLES))
-        output = self.pretrained()(padded[None], output_hidden_states=True)
-        earlier = output.hidden_states[-self._n_outputs : -1]
-        speech = torch.cat([*earlier, output.last_hidden_state], dim=-1)[0]
+        speech = self._hear(F.pad(heard, (PADDING_SAMPLES, PADDING_SAMPLES))[None])
         return torch.cat([speech, transients.measure_transients(samples, STEP_SAMPLES)], dim=-1)
+
+    def run_layers(self, model: nn.Module, inputs: Tensor) -> Tensor:
+        """Run a model on one clip, and give its last layers' outputs as [steps, all widths]."""
+        output = model(inputs, output_hidden_states=True)
+        earlier = output.hidden_states[-self._n_outputs : -1]
+        return torch.cat([*earlier, output.last_hidden_state], dim=-1)[0]
+
+    def _hear(self, samples: Tensor) -> Tensor:
+        return self.run_layers(self.pretrained(), samples)
+
+
+class SpeechConvolutions(SpeechBackbone):
+    """Gives what a speech model's layers read, so that training can cache it while they learn."""
+
+    def __init__(self, settings: SpeechBackboneSettings) -> None:
+        super().__init__(settings.model_copy(update={"tuning_rank": 0}))
+        self.width = self.n_convolved + transients.WIDTH
+
+    def fingerprint(self) -> str:
+        return digest(f"convolutions of {super().fingerprint()}", {})[:16]
+
+    def _hear(self, samples: Tensor) -> Tensor:
+        return self.pretrained().get_submodule("feature_extractor")(samples)[0].T
 
 
 def _read_json(repository: str, name: str, commit: str | None) -> dict[str, Any]:

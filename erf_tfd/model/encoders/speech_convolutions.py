@@ -9,8 +9,6 @@ from torch.nn import functional as F
 STEP_SAMPLES = 320
 REACH_SAMPLES = 400
 """A step reads this many samples, and advances by the other."""
-PADDING_SAMPLES = (REACH_SAMPLES - STEP_SAMPLES) // 2
-"""It centres each step on its own 20 ms."""
 N_STEPS_AT_ONCE = {"cpu": 100, "cuda": 10_000}
 """The first layer gives 6 MB for each second. In short runs that stays in a processor's cache."""
 

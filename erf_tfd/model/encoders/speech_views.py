@@ -9,7 +9,6 @@ from erf_tfd.model.encoders.speech import (
     USUAL_RADIUS_STEPS,
     WITHOUT_SPEECH_MODEL_SHARE,
     WORD_RADIUS_STEPS,
-    build_speech_backbone,
     compare_traces,
     two_layers,
 )
@@ -30,7 +29,7 @@ class SpeechViewsEncoder(TrainedEncoder):
     context_frames = (2 * USUAL_RADIUS_STEPS + WORD_RADIUS_STEPS) // SpeechBackbone.steps_per_frame
 
     def __init__(self, settings: SpeechViewsSettings) -> None:
-        super().__init__(settings, build_speech_backbone(settings.backbone))
+        super().__init__(settings, SpeechBackbone(settings.backbone))
         self.width, hidden, quarter = settings.width, settings.hidden_width, settings.width // 4
         self.whole_width = quarter
         n_speech, n_sudden = self.backbone.width - transients.WIDTH, transients.WIDTH - VOICE_WIDTH
