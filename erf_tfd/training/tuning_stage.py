@@ -17,7 +17,6 @@ from erf_tfd.training.encoder_stage import EncoderStage
 from erf_tfd.training.examples import Examples
 from erf_tfd.training.reading import Reader
 
-
 RATE_FACTORS = {"updates": 0.5}
 
 

@@ -36,7 +36,7 @@ def test_scoring_hears_what_training_did_whatever_its_padding(tmp_path, model_ty
     examples = read_dataset(write_table(tmp_path / "set"), settings).training
     stage = TuningStage(model.audio, examples, None, settings)
     for update in stage.updates.matrices:
-        torch.nn.init.normal_(update.up, std=0.1)
+        torch.nn.init.normal_(update.up, std=1)
     convolved = SpeechConvolutions(backbone.settings).encode(FRAMES, PRESENT)
     padded = Steps(torch.cat([convolved, convolved])[None], (torch.arange(60) < 30)[None])
     given = []
