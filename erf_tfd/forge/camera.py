@@ -29,8 +29,8 @@ def simulate_camera(footage: Footage, rng: np.random.Generator, is_photo: bool =
     frames, face = footage.frames, footage.face
     blur = torch.full(frames[:, 0].shape, rng.choice([0.6, 0, -0.5, -1], p=[0.12, 0.5, 0.26, 0.12]))
     if rng.random() < REFRAMED_SHARE:
-        centre = SIZE * rng.normal([0.5, 0.48], [0.06, 0.04])
-        face = Box(*centre.tolist(), side=rng.uniform(0.38, 0.78) * SIZE)
+        x, y = (SIZE * rng.normal([0.5, 0.48], [0.06, 0.04])).tolist()
+        face = Box(x, y, side=rng.uniform(0.38, 0.78) * SIZE)
         liveliness = rng.uniform(0, 6) * (rng.random() < LIVELIER_SHARE and not is_photo)
         across, down = _motion(footage, face, liveliness, rng)
         frames = displace(frames, across, down)

@@ -22,7 +22,8 @@ def zoom(footage: Footage, rng: np.random.Generator) -> Tensor:
 
 def flash(footage: Footage, rng: np.random.Generator) -> Tensor:
     """Fade towards white or black and back, as a camera's flash or a transition does."""
-    since = torch.arange(len(footage.frames)).view(-1, 1, 1, 1) - rng.integers(len(footage.frames))
+    n_frames = len(footage.frames)
+    since = torch.arange(n_frames).view(-1, 1, 1, 1) - int(rng.integers(n_frames))
     strength = rng.uniform(0.3, 1) * torch.exp(-since.abs() / rng.uniform(0.5, 6))
     strength = strength * (since >= 0) if rng.random() < 0.5 else strength
     return footage.frames + strength * (255 * (rng.random() < 0.7) - footage.frames)
@@ -81,10 +82,8 @@ def edit(
     footage: Footage, spans: Sequence[Span], rng: np.random.Generator
 ) -> tuple[Tensor, list[Span], tuple[str, ...]]:
     """Return the frames after a random choice of edits, the spans' new times, and the edits."""
-    edits, retimings = (
-        [each for each, share in shares.items() if rng.random() < share]
-        for shares in (EDIT_SHARES, RETIMING_SHARES)
-    )
+    edits = [each for each, share in EDIT_SHARES.items() if rng.random() < share]
+    retimings = [each for each, share in RETIMING_SHARES.items() if rng.random() < share]
     for change in edits:
         footage = Footage(change(footage, rng), footage.face)
     shown = np.arange(len(footage.frames))

@@ -1,6 +1,7 @@
 """Things that an honest editor lays over a picture, or that pass before a face."""
 
 from string import ascii_lowercase
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ def caption(footage: Footage, rng: np.random.Generator) -> Tensor:
     height = min(_place(footage, rng)[1] + rng.uniform(0, 20), SIZE - 12)
     ink = _colour(rng) if rng.random() < 0.4 else (255, 255, 255)
     outline, box_opacity = int(rng.integers(4)), int(rng.choice([0, 0, 150, 255]))
-    style = {"font": font, "anchor": "mm", "stroke_width": outline}
+    style: dict[str, Any] = {"font": font, "anchor": "mm", "stroke_width": outline}
     longest, is_upper = rng.choice([10, 25, 50]), rng.random() < 0.4
     while start < len(frames):
         text = "".join(rng.choice([*ascii_lowercase, *"     "], rng.integers(3, 28)))
@@ -51,8 +52,8 @@ def sticker(footage: Footage, rng: np.random.Generator) -> Tensor:
             draw.polygon([tuple(centre + reach * rng.uniform(-1.4, 1.4, 2)) for _ in "12345"], fill)
     frames, shown = footage.frames.clone(), draw_stretch(len(footage.frames), rng)
     n_frames, restlessness = len(frames[shown]), rng.uniform(0, 12) * (rng.random() < 0.35)
-    paths = (restlessness * wander(n_frames, 4, rng) for _ in range(2))
-    moved = displace(_as_frames(layer).expand(n_frames, -1, -1, -1), *paths)
+    across, down = (restlessness * wander(n_frames, 4, rng) for _ in range(2))
+    moved = displace(_as_frames(layer).expand(n_frames, -1, -1, -1), across, down)
     frames[shown] = _composite(frames[shown], moved)
     return frames
 
