@@ -23,9 +23,7 @@ def write_clips(
 ) -> list[Path]:
     """224x224, 25 fps, H.264 and AAC, of these lengths in turn."""
     lengths = [round(length * FRAME_RATE_HZ) for length in seconds]
-    frames, samples = make_streams(
-        PLANTED, np.tile(speech(), 2 + max(lengths) // 350), talking=True
-    )
+    frames, samples = make_streams(PLANTED, np.tile(speech(), 2 + max(lengths) // 350))
     contents = [
         encode_mp4(frames[:n] if picture else None, samples[: n * SAMPLES_PER_FRAME])
         for n in lengths
@@ -42,7 +40,7 @@ def write_clips(
 
 def write_hd(path: Path, seconds: float) -> None:
     """A 1080p talking head with a face to follow, before a moving wall."""
-    frames, samples = make_streams({}, talking=True)
+    frames, samples = make_streams({})
     n_frames = LOOP_SECONDS * FRAME_RATE_HZ
     grain = np.random.default_rng(0).integers(90, 160, (136, 240, 3), np.uint8)
     wall = grain.repeat(8, axis=0).repeat(8, axis=1)[:1080]
@@ -61,7 +59,7 @@ def write_scene(
     n_rows: int = 1,
 ) -> None:
     """A silent 16:9 grid of `n_rows` by `n_rows` talking heads, before a moving wall."""
-    heads, n_frames = make_streams({}, talking=True)[0], SCENE_LOOP_SECONDS * rate_hz
+    heads, n_frames = make_streams({})[0], SCENE_LOOP_SECONDS * rate_hz
     grain = Image.fromarray(np.random.default_rng(0).integers(90, 160, (135, 240, 3), np.uint8))
     wall, cell = (
         np.asarray(grain.resize((width := height * 16 // 9, height))),

@@ -117,7 +117,7 @@ def forged(tmp_path_factory):
 
 
 def forge(genuine, out):
-    frames, samples = make_streams({}, talking=True)
+    frames, samples = make_streams({})
     for speaker in range(3):
         (genuine / f"{speaker}.mp4").write_bytes(encode_mp4(frames[:55], samples[: 55 * 640]))
         soundfile.write(genuine / f"{speaker}.flac", samples[speaker * 32_000 :][:40_000], 16_000)

@@ -9,7 +9,7 @@ from skimage.data import astronaut
 
 from erf_tfd.core.clock import SAMPLES_PER_FRAME, Modality, Span
 from erf_tfd.forge.camera import simulate_camera
-from erf_tfd.forge.footage import Footage, animate, as_bytes, as_still, as_tensor, with_margin
+from erf_tfd.forge.footage import animate, as_bytes, as_still, with_margin
 from erf_tfd.forge.picture import forge_picture
 from erf_tfd.forge.sound import forge_sound
 from erf_tfd.forge.writer import encode_mp4
@@ -30,19 +30,21 @@ def speech() -> np.ndarray:
 
 
 def make_streams(
-    spans: dict[Modality, list[Span]], samples: np.ndarray | None = None, talking: bool = False
+    spans: dict[Modality, list[Span]], samples: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Film a portrait over speech, and forge the spans. `talking` moves its mouth throughout."""
+    """The frames and samples of a portrait set in motion, forged over the given spans."""
     samples = speech() if samples is None else samples
     portrait = as_still(with_margin(Image.fromarray(astronaut()).crop(PORTRAIT_BOX)), FACE)
     # Separate generators keep everything but the forgeries the same from clip to clip.
     moving, filming, picture = np.random.default_rng(0).spawn(3)
-    sound, n_frames = np.random.default_rng(PLAIN_FORGERY_SEED), len(samples) // SAMPLES_PER_FRAME
-    still = Footage(as_tensor(portrait.frames).expand(n_frames, -1, -1, -1), FACE)
-    footage = animate(portrait, n_frames, moving) if talking else still
-    footage = forge_picture(footage, spans.get("visual", []), "warp", picture)
-    frames = as_bytes(simulate_camera(footage, filming, is_photo=not talking).frames)
-    return frames, forge_sound(samples, spans.get("audio", []), "mel", sound, joins="hard")
+    sound = np.random.default_rng(PLAIN_FORGERY_SEED)
+    footage = animate(portrait, len(samples) // SAMPLES_PER_FRAME, moving)
+    frames = simulate_camera(
+        forge_picture(footage, spans.get("visual", []), "other-moment", picture), filming
+    )
+    return as_bytes(frames.frames), forge_sound(
+        samples, spans.get("audio", []), "mel", sound, joins="hard"
+    )
 
 
 def make_sample() -> dict[str, bytes]:
