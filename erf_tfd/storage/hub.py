@@ -4,12 +4,15 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
 from erf_tfd.errors import ErfTfdError, UsageError, reason
 
 WEIGHTS_FILES = ("model.safetensors", "pytorch_model.bin")
 REFUSALS = (401, 403, 404)
+
+# Behind a slow mirror this may be set to years, and httpcore2 overflows on more than 24 days.
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
 
 
 def download(repository: str, names: str | Sequence[str], revision: str | None = None) -> Path:

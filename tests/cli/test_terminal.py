@@ -54,7 +54,9 @@ def test_a_hub_out_of_reach_is_told_from_a_wrong_name(tmp_path, offline, advice)
     with HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path)}
-        environment = os.environ | hub | {"HF_HUB_OFFLINE": offline}
+        environment = (
+            os.environ | hub | {"HF_HUB_OFFLINE": offline, "HF_HUB_ETAG_TIMEOUT": "1500000000"}
+        )
         done = subprocess.run(
             [sys.executable, "-c", DOWNLOAD], env=environment, capture_output=True
         )

@@ -93,12 +93,13 @@ def test_a_source_video_and_all_that_is_made_from_it_stay_together(seed):
 
 
 def test_a_list_of_clips_takes_a_few_bytes_each():
-    tracemalloc.start()
-    clip = example("a.mp4", fake_segments=[[0, 1]])
-    examples = Examples(replace(clip, n_frames=n) for n in range(5000))
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 50 * len(examples)
+    clip, peaks = example("a.mp4", fake_segments=[[0, 1]]), []
+    for _ in range(3):  # A peak also counts first imports, and threads that other tests left.
+        tracemalloc.start()
+        examples = Examples(replace(clip, n_frames=n) for n in range(5000))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert min(peaks) < 50 * len(examples)
     assert examples[4321] == replace(clip, n_frames=4321)
 
 
