@@ -21,7 +21,7 @@ from torch.nn import functional as F
 
 from erf_tfd.forge import editing, overlays, picture
 from erf_tfd.forge.camera import add_camera_effects, simulate_camera
-from erf_tfd.forge.footage import Footage, as_bytes
+from erf_tfd.forge.footage import Footage, as_bytes, soften
 from erf_tfd.forge.material import Material, split_material
 from erf_tfd.forge.recordings import list_recordings
 from erf_tfd.forge.spans import choose, draw_spans
@@ -37,8 +37,6 @@ from erf_tfd.training.optimiser import Optimiser
 
 N_FRAMES, N_EDITS, BATCH_SIZE = 44, 3, 8
 FORGED_SHARE = 0.5
-SLIDESHOW_SHARE = 0.4
-"""Of genuine clips."""
 OVERLAYS = {"sticker": 0.45, "caption": 0.25, "occlusion": 0.05}
 RETIMINGS = {"low_frame_rate": 0.2, "freeze_frame": 0.05}
 LEARNING_RATE, PROBE_WEIGHT = 1e-3, 0.5
@@ -75,18 +73,18 @@ def draw_pairs(
         elif not is_forged:  # Held frames would move a forgery's ends.
             shown = getattr(editing, name)(N_FRAMES, rng)
             yield Pair(look(footage.frames[shown], crf, encoder), plain)
-    if not is_forged and rng.random() < SLIDESHOW_SHARE:
+    if not is_forged:  # Any photograph is to look like the average genuine clip.
         yield Pair(look(slideshow(material, rng), crf, encoder), plain)
 
 
 def slideshow(material: Material, rng: np.random.Generator) -> Tensor:
-    stills = []
-    for n_frames in np.diff([0, *sorted(rng.choice(range(1, N_FRAMES), 2, False)), N_FRAMES]):
+    stills, cuts = [], rng.choice(range(1, N_FRAMES), rng.integers(3), replace=False)
+    for n_frames in np.diff([0, *sorted(cuts), N_FRAMES]):
         kind = "still" if "still" in material.genuine and rng.random() < 0.7 else "video"
         footage = draw_recording(material, kind, 1, rng).footage
         assert footage
         still = simulate_camera(Footage(footage.frames[:1], footage.face), rng, is_photo=True)
-        stills += [still.frames] * n_frames
+        stills += [soften(still.frames, max(1, rng.uniform(-1, 4)))] * n_frames
     return torch.cat(stills)
 
 
