@@ -20,6 +20,7 @@ from erf_tfd.media.decord_frames import decord_frames
 from erf_tfd.media.faces import Box
 from erf_tfd.media.further_faces import FurtherFaces
 from erf_tfd.media.source import Source
+from erf_tfd.media.stills import without_stills
 from erf_tfd.media.timestamps import TimedFrame, priming_seconds, timed_frames
 from erf_tfd.media.tone_mapping import is_hdr
 from erf_tfd.media.tracking import FaceTracker, cut_face
@@ -41,13 +42,18 @@ Cropper = Callable[[int, av.VideoFrame], np.ndarray | None]
 
 
 class Picture(Stream):
-    def __init__(self, source: Source, size: int) -> None:
+    def __init__(self, source: Source, size: int, longest_still_frames: int | None = None) -> None:
         super().__init__()
+        self._longest_still_frames = longest_still_frames
         self._source = source
         self._size = size
         self._shape: tuple[int, ...] = (size, size, 3)
 
     def _blocks(self) -> Iterator[Block]:
+        longest = self._longest_still_frames
+        return without_stills(self._frames(), longest) if longest else self._frames()
+
+    def _frames(self) -> Iterator[Block]:
         nothing = Block(np.zeros((1, *self._shape), np.uint8), np.zeros(1, bool))
         with open_to_decode(self._source.path) as container, ExitStack() as threads:
             stream = picture_stream(container)
@@ -118,7 +124,7 @@ class RecordedFaces(Picture):
     """Several of a picture's further faces from one decoding, as [frames, faces, size, size, 3]."""
 
     def __init__(self, picture: Picture, tracks: Sequence[Track]) -> None:
-        super().__init__(picture._source, picture._size)
+        super().__init__(picture._source, picture._size, picture._longest_still_frames)
         self._boxes = [track.boxes for track in tracks if track.boxes is not None]
         self._shape = (len(tracks), *self._shape)
 

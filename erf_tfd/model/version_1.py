@@ -10,7 +10,12 @@ from pydantic_core import to_json
 from erf_tfd.core.clock import Modality
 from erf_tfd.segments.erf import Tree
 from erf_tfd.segments.verdict import Decision, Regression
-from erf_tfd.settings.schema import FaceEncoderSettings, SpeechBackboneSettings, TrainingSettings
+from erf_tfd.settings.schema import (
+    FaceEncoderSettings,
+    FaceMapSettings,
+    SpeechBackboneSettings,
+    TrainingSettings,
+)
 from erf_tfd.settings.section import Section
 from erf_tfd.settings.segments import Scale, SegmentSettings
 
@@ -19,6 +24,7 @@ S = TypeVar("S", bound=Section)
 ALLOWANCE_WEIGHT = 0.5
 IMPLIED: dict[type[Section], dict[str, Any]] = {
     SpeechBackboneSettings: {"normalise": True, "n_output_layers": 1, "tuning_rank": 0},
+    FaceMapSettings: {"longest_still_frames": None},
     FaceEncoderSettings: {"whole_width": 0},
     TrainingSettings: {
         "fitted_signs": {"audio": ["strongest"], "visual": ["strongest"]},

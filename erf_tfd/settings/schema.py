@@ -28,6 +28,8 @@ from erf_tfd.settings.segments import SegmentSettings, Sign
 
 class FaceMapSettings(Section):
     frame_size: Annotated[int, Field(gt=0, multiple_of=8)]
+    longest_still_frames: PositiveInt | None = None
+    """A picture in which nothing moves for longer is no evidence."""
 
 
 class FaceEncoderSettings(Section):

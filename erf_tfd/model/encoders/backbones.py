@@ -28,9 +28,10 @@ class PictureBackbone(Encoder):
     modality = "visual"
     steps_per_frame = 1
     frame_size: int
+    longest_still_frames: int | None = None
 
     def open(self, source: Source) -> Stream:
-        return Picture(source, self.frame_size)
+        return Picture(source, self.frame_size, self.longest_still_frames)
 
 
 class SoundBackbone(Encoder):

@@ -26,6 +26,7 @@ class FaceMaps(PictureBackbone):
         super().__init__(settings)
         self.frame_size, self.side = settings.frame_size, settings.frame_size // (2 * BLOCK)
         self.width = self.side**2 * (N_MAPS + BLOCK**2)
+        self.longest_still_frames = settings.longest_still_frames
 
     @property
     def window_frames(self) -> int:  # type: ignore[override]
