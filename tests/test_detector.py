@@ -39,6 +39,16 @@ def test_forged_speech_is_flagged_at_a_low_bitrate(detector, data, name):
     assert detector.score(data / "cases" / name).verdict == "fake"
 
 
+@pytest.mark.parametrize("name", ["captions.mp4", "slideshow.mp4", "five-fps.mp4"])
+def test_an_honest_edit_is_not_flagged(detector, data, name):
+    assert detector.score(data / "cases" / name).verdict == "real"
+
+
+@pytest.mark.parametrize("name", ["hdr-pq.mp4", "hdr-control.mp4"])
+def test_a_forged_mouth_is_placed_in_hdr_as_in_sdr(detector, data, name):
+    assert spans(detector.score(data / "cases" / name)) == [near("visual", 1.04, 1.4)]
+
+
 def test_segments_are_found_late_in_a_long_video_and_across_its_windows(detector, tmp_path):
     # 35 s is two windows, which meet at 17.5 s.
     planted = {"audio": [(29.9, 30.7)], "visual": [(16.8, 18.2)]}
