@@ -124,7 +124,8 @@ class RecordedFaces(Picture):
     """Several of a picture's further faces from one decoding, as [frames, faces, size, size, 3]."""
 
     def __init__(self, picture: Picture, tracks: Sequence[Track]) -> None:
-        super().__init__(picture._source, picture._size, picture._longest_still_frames)
+        super().__init__(picture._source, picture._size)
+        self._longest_still_face = picture._longest_still_frames
         self._boxes = [track.boxes for track in tracks if track.boxes is not None]
         self._shape = (len(tracks), *self._shape)
 
@@ -154,7 +155,8 @@ class RecordedFaces(Picture):
                 present = block.present & np.pad(known, (0, len(block) - len(known)))
                 yield Block(block.values[:, index], present)
 
-        return [*map(face, range(len(queues)))]
+        faces, longest = map(face, range(len(queues))), self._longest_still_face
+        return [without_stills(own, longest) if longest else own for own in faces]
 
 
 class _MainFace:

@@ -11,10 +11,10 @@ NOISE_LEVELS = 4
 PIXEL_STRIDE = 4
 
 
-def without_stills(frames: Iterable[Block], longest_frames: int) -> Iterator[Block]:
+def without_stills(blocks: Iterable[Block], longest_frames: int) -> Iterator[Block]:
     """Mark as absent each run of more than so many frames in which nothing moves."""
     waiting, last, n_alike = list[Block](), None, 0
-    for frame in frames:
+    for frame in (block[n : n + 1] for block in blocks for n in range(len(block))):
         pixels = frame.values[..., ::PIXEL_STRIDE, ::PIXEL_STRIDE, :].astype(np.int16)
         if last is None or abs(pixels - last).max() > NOISE_LEVELS:
             yield from waiting

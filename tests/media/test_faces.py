@@ -151,17 +151,23 @@ def test_a_face_that_comes_and_goes_is_evidence_only_while_it_is_there(tmp_path)
     assert not other.present[:25].any() and not other.present[65:].any()
 
 
-def test_faces_that_share_a_decoding_get_the_features_that_each_gets_alone(tmp_path, detector):
+@pytest.mark.parametrize("is_poster", [False, True])
+def test_faces_that_share_a_decoding_get_the_features_that_each_gets_alone(
+    tmp_path, detector, is_poster
+):
     def draw(seconds):
         picture = with_two_faces()
         if seconds < 1:
             picture[230:340, 200:300] = picture[100:210, 60:160][:, ::-1]
+        flickering = picture[230 * is_poster :]  # A picture that stands still is no evidence.
+        flickering[:] = flickering * (1 - 0.1 * (round(25 * seconds) % 2))
         return picture
 
     path = write_media(tmp_path / "a.mp4", draw=draw, sound_spans=())
     source, encoder = Source(UPath(path)), detector.model.visual
     others = encoder.extract(source).others
-    assert sorted(other.present.sum() for other in others) == [25, 50]
+    seen = sorted(other.present.sum() for other in others)
+    assert seen == ([pytest.approx(0, abs=2), 25] if is_poster else [25, 50])
     for other in others:
         alone = encoder.extract(Source(source.path, track=other.track))
         assert np.array_equal(other.values, alone.values)

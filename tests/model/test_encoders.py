@@ -59,6 +59,7 @@ def test_a_faces_features_see_neither_across_a_gap_nor_past_their_context():
 def test_the_fast_speech_model_is_the_plain_one(detector, n_samples):
     backbone, samples = detector.model.audio.backbone, torch.from_numpy(speech()[None, :n_samples])
     plain = AutoModel.from_pretrained(backbone._folder, num_hidden_layers=3)
+    backbone.updates.add_to(plain)
     with torch.no_grad():
         found, expected = (m(samples).last_hidden_state for m in (backbone.pretrained(), plain))
     torch.testing.assert_close(found, expected, atol=2e-3, rtol=0)
@@ -87,7 +88,8 @@ def test_bf16_gives_the_features_of_fp32_and_can_train(detector, tmp_path, monke
     with hardware.fast_precision(encoder.device):
         logits = Probe(encoder.width, encoder.steps_per_frame)(Steps(encoder(inputs, mask), mask))
         loss = sum(frame_loss(own, torch.tensor([[[2.0, 5]]])) for own in logits)
-    assert all(g.isfinite().all() for g in torch.autograd.grad(loss, list(encoder.parameters())))
+    learners = [x for x in encoder.parameters() if x.requires_grad]
+    assert all(g.isfinite().all() for g in torch.autograd.grad(loss, learners))
 
 
 def test_the_face_encoder_gives_the_same_without_its_short_cuts():
