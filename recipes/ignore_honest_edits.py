@@ -7,12 +7,10 @@ Learning from labels instead makes it forget lip sync's faint splices along with
 recordings are those of `erf-tfd forge`, whose held-out speakers are left out. A clip takes 7 MB.
 """
 
-import io
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 
-import av
 import numpy as np
 import torch
 import typer
@@ -21,12 +19,12 @@ from torch.nn import functional as F
 
 from erf_tfd.forge import editing, overlays, picture
 from erf_tfd.forge.camera import add_camera_effects, simulate_camera
+from erf_tfd.forge.compression import recode_frames
 from erf_tfd.forge.footage import Footage, as_bytes, soften
 from erf_tfd.forge.material import Material, split_material
 from erf_tfd.forge.recordings import list_recordings
 from erf_tfd.forge.spans import choose, draw_spans
 from erf_tfd.forge.takes import draw_recording
-from erf_tfd.forge.writer import encode_mp4
 from erf_tfd.model.checkpoint import Model, check_model_files, locate_model, read_model, save_model
 from erf_tfd.model.encoders.encoder import TrainedEncoder
 from erf_tfd.model.probe import Probe
@@ -90,8 +88,7 @@ def slideshow(material: Material, rng: np.random.Generator) -> Tensor:
 
 def look(frames: Tensor, crf: int, encoder: TrainedEncoder) -> Tensor:
     """Run the backbone on frames after a round trip through H.264."""
-    with av.open(io.BytesIO(encode_mp4(as_bytes(frames), None, crf=crf)), "r") as container:
-        decoded = np.stack([f.to_ndarray(format="rgb24") for f in container.decode(video=0)])
+    decoded = as_bytes(recode_frames(frames, crf))
     return encoder.backbone.encode(torch.from_numpy(decoded), PRESENT[0])
 
 

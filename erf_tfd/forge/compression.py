@@ -60,8 +60,8 @@ def telephone(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return recode_sound(samples, rng, [MU_LAW])
 
 
-def recode_frames(frames: Tensor, rng: np.random.Generator) -> Tensor:
-    content = encode_mp4(as_bytes(frames), None, crf=int(rng.integers(18, 33)))
+def recode_frames(frames: Tensor, crf: int) -> Tensor:
+    content = encode_mp4(as_bytes(frames), None, crf=crf)
     with av.open(io.BytesIO(content), "r") as container:
         decoded = np.stack([f.to_ndarray(format="rgb24") for f in container.decode(video=0)])
     return as_tensor(decoded).permute(0, 3, 1, 2).contiguous()

@@ -86,7 +86,7 @@ def recoded_picture(take: Take, rng: np.random.Generator) -> Take | None:
     if not take.footage:
         return None
     frames, stretch = take.footage.frames.clone(), draw_stretch(take.n_frames, rng)
-    frames[stretch] = recode_frames(frames[stretch], rng)
+    frames[stretch] = recode_frames(frames[stretch], crf=int(rng.integers(18, 33)))
     return replace(take, footage=replace(take.footage, frames=frames))
 
 
